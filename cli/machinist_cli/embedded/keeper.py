@@ -1,0 +1,111 @@
+"""Runs one home's server for as long as some client holds `clients.lock`, and no longer.
+
+This is a script: `python -I -S keeper.py PROGRAM PORT SERVER_LOCK_FD`, started in the server's
+folder with its output in `server.log`. It imports only the standard library, and little of that,
+because every command that finds no server waits for it.
+"""
+
+import ctypes
+import fcntl
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Literal
+
+CLIENTS_LOCK = "clients.lock"
+CONFIGURATION = "server.conf"
+LOG = "server.log"
+
+ANY_PORT = -1
+RESTARTS_MAX = 8
+RESTART_PAUSE_S = 0.05
+STOP_TIMEOUT_S = 10
+PR_SET_PDEATHSIG = 1
+
+type News = SimpleQueue[Literal["died", "dismissed"]]
+
+
+def listening_port(log: Path) -> int | None:
+    # The server's ports file says the same, 25 ms later.
+    match = re.search(
+        rb"Listening for client connections on 127\.0\.0\.1:(\d+)\n", log.read_bytes()
+    )
+    return int(match[1]) if match else None
+
+
+def keep(program: str, port: int, server_lock: int) -> None:
+    news: News = SimpleQueue()
+    signal.signal(signal.SIGTERM, lambda *_: news.put("dismissed"))
+    clients_lock = os.open(CLIENTS_LOCK, os.O_RDWR)
+    Thread(target=_outwait_clients, args=(clients_lock, news), daemon=True).start()
+    for restarts in range(RESTARTS_MAX + 1):
+        server = _launch(program, port, server_lock)
+        Thread(target=_outwait_server, args=(server, news), daemon=True).start()
+        if news.get() == "dismissed":
+            _stop(server, news)
+            return
+        print(f"nats-server ended with status {server.returncode}", flush=True)
+        known_port = listening_port(Path(LOG))
+        if known_port is None or _hears(news, within_s=restarts * RESTART_PAUSE_S):
+            return
+        port = known_port
+
+
+def _outwait_clients(clients_lock: int, news: News) -> None:
+    # Never released: a client that arrives from now on waits until this process has ended.
+    fcntl.flock(clients_lock, fcntl.LOCK_EX)
+    news.put("dismissed")
+
+
+def _outwait_server(server: subprocess.Popen[bytes], news: News) -> None:
+    server.wait()
+    news.put("died")
+
+
+def _hears(news: News, *, within_s: float) -> bool:
+    try:
+        news.get(timeout=within_s)
+    except Empty:
+        return False
+    return True
+
+
+def _launch(program: str, port: int, server_lock: int) -> subprocess.Popen[bytes]:
+    keeper = os.getpid()
+
+    def die_with_keeper() -> None:
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != keeper:
+            os._exit(1)
+
+    return subprocess.Popen(
+        [program, "--config", Path.cwd() / CONFIGURATION, "--port", str(port)],
+        pass_fds=[server_lock],  # so that even an orphan keeps a second server off its store
+        preexec_fn=die_with_keeper if sys.platform == "linux" else None,
+    )
+
+
+def _stop(server: subprocess.Popen[bytes], news: News) -> None:
+    server.terminate()
+    if not _hears(news, within_s=STOP_TIMEOUT_S):
+        server.kill()
+    server.wait()
+
+
+def main() -> None:
+    program, port, server_lock = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    # After the fork we descend from no client, so killing a client's whole tree misses us.
+    if os.fork() == 0:
+        keep(program, port, server_lock)
+        # Before `clients.lock` goes: whoever waits for that must find the server's place free.
+        os.close(server_lock)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
