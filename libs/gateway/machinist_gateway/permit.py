@@ -17,6 +17,7 @@ class Upstream:
     vendor: Vendor
     base_url: str
     headers: frozendict[str, str] = field(repr=False)
+    key_variable: str | None = None  # where the credential came from, if not `VENDOR_API_KEY`
 
 
 @dataclass

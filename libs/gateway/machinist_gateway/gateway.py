@@ -1,0 +1,160 @@
+"""A sandbox's only way out. A connection has the rights of the step it was handed in for."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+import h11
+
+from machinist_config.gateway import GatewaySettings
+from machinist_events.faults import FaultError
+from machinist_gateway.hosts import parse_rule
+from machinist_gateway.inference import PREFIXES
+from machinist_gateway.models import BODY_MAX_BYTES, ModelRoutes
+from machinist_gateway.permit import Permit, Traffic
+from machinist_gateway.proxy import Proxy
+from machinist_gateway.uplink import CONNECT_S, Resolver, Uplink, system_resolver
+from machinist_gateway.wire import CHUNK_BYTES, IDLE_S, RefusedError, Wire, gather
+
+CONNECTIONS_MAX = 256
+
+
+class Visit:
+    """One step's use of the gateway."""
+
+    def __init__(self, proxy: Proxy, models: ModelRoutes) -> None:
+        self.traffic = models.traffic
+        self.exhausted = models.exhausted
+        self._proxy = proxy
+        self._models = models
+        self._connections: set[asyncio.Task[None]] = set()
+        self._is_over = False
+
+    async def serve(self, sock: socket.socket) -> None:
+        """Serve a connected socket until either side, or the visit, ends. Then close it."""
+        with sock:
+            if self._is_over or len(self._connections) >= CONNECTIONS_MAX:
+                return
+            # A task of our own, so that the end of the visit does not cancel the caller.
+            connection = asyncio.create_task(self._converse(sock))
+            self._connections.add(connection)
+            try:
+                await asyncio.wait([connection])
+            finally:
+                connection.cancel()
+                await asyncio.wait([connection])
+                self._connections.discard(connection)
+            if not connection.cancelled():
+                connection.result()
+
+    async def end(self) -> None:
+        self._is_over = True
+        for connection in self._connections:
+            connection.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    async def _converse(self, sock: socket.socket) -> None:
+        with suppress(OSError, h11.ProtocolError, RefusedError, aiohttp.ClientError):
+            client = Wire(h11.SERVER, *await asyncio.open_connection(sock=sock, limit=CHUNK_BYTES))
+            async with client.closing():
+                while await self._exchange(client):
+                    client.http.start_next_cycle()
+
+    async def _exchange(self, client: Wire) -> bool:
+        """Answer one request, and say whether the connection can take another."""
+        try:
+            request = await client.receive()
+        except h11.RemoteProtocolError as error:
+            await client.reply(b"", error.error_status_hint, [], b"")
+            return False
+        if not isinstance(request, h11.Request):
+            return False
+        try:
+            await self._route(client, request)
+        except RefusedError as refusal:
+            await _refuse(client, request, refusal)
+        except OSError, h11.ProtocolError, aiohttp.ClientError:
+            await _refuse(client, request, RefusedError(502, "the server gave no valid answer."))
+        if client.http.their_state is h11.SEND_BODY:
+            # Closing on an unread body resets the connection, and the refusal would be lost.
+            await gather(client.chunks(), BODY_MAX_BYTES)
+        return client.http.our_state is client.http.their_state is h11.DONE
+
+    async def _route(self, client: Wire, request: h11.Request) -> None:
+        if not request.target.isascii():
+            raise RefusedError(400, "a URL must be written in ASCII.")
+        target = request.target.decode()
+        if request.method == b"CONNECT":
+            return await self._proxy.tunnel(client, request)
+        if not target.startswith("/"):
+            return await self._proxy.forward(client, request)
+        for vendor, prefix in PREFIXES.items():
+            if target.startswith(f"{prefix}/"):
+                return await self._models.serve(vendor, client, request)
+        raise RefusedError(404, "there is nothing at this path.")
+
+
+async def _refuse(client: Wire, request: h11.Request, refusal: RefusedError) -> None:
+    if client.http.our_state is not h11.SEND_RESPONSE:
+        return  # The reply has begun: closing the connection shows that it is incomplete.
+    headers = [(b"content-type", b"text/plain; charset=utf-8")]
+    await client.reply(request.method, refusal.status, headers, f"{refusal}\n".encode())
+
+
+class Gateway:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        uplink: Uplink,
+        resolve: Resolver,
+        private_hosts: Sequence[str],
+    ) -> None:
+        self.ca_bundle = uplink.ca_bundle
+        self._session = session
+        self._uplink = uplink
+        self._resolve = resolve
+        self._private_hosts = private_hosts
+
+    def sandbox_env(self, url: str) -> dict[str, str]:
+        """The variables that send a sandbox's traffic to the gateway, which it sees at `url`."""
+        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost,::1"}
+        env = proxies | {name.upper(): value for name, value in proxies.items()}
+        return env | {"NODE_USE_ENV_PROXY": "1"}
+
+    @asynccontextmanager
+    async def admit(self, permit: Permit) -> AsyncIterator[Visit]:
+        traffic = Traffic()
+        visit = Visit(
+            Proxy(self._uplink, self._resolve, self._private_hosts, permit, traffic),
+            ModelRoutes(self._session, self._uplink, permit.model, traffic, asyncio.Event()),
+        )
+        try:
+            yield visit
+        finally:
+            await visit.end()
+
+
+@asynccontextmanager
+async def open_gateway(
+    settings: GatewaySettings,
+    private_hosts: Sequence[str],
+    *,
+    environ: Mapping[str, str] = os.environ,
+    resolve: Resolver = system_resolver,
+) -> AsyncIterator[Gateway]:
+    for rule in private_hosts:
+        try:
+            parse_rule(rule)
+        except ValueError as error:
+            cause = f"{rule!r} in sandbox.private_hosts is not a host."
+            raise FaultError(cause, "Write it as HOST, HOST:PORT or *.DOMAIN.") from error
+    uplink = Uplink(settings, environ)
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=uplink.tls, limit=0),
+        timeout=aiohttp.ClientTimeout(connect=CONNECT_S, sock_read=IDLE_S),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    ) as session:
+        yield Gateway(session, uplink, resolve, private_hosts)

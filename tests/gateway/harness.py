@@ -1,0 +1,118 @@
+"""A gateway on a loopback port, and small servers for it to reach."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+import aiohttp
+from aiohttp import web
+
+from machinist_config.gateway import GatewaySettings
+from machinist_gateway.gateway import Gateway, Visit, open_gateway
+from machinist_gateway.permit import Permit
+
+
+class Names:
+    """A name server that knows only what a test tells it."""
+
+    def __init__(self, known=frozendict()):
+        self.known = {"127.0.0.1": "127.0.0.1", **known}
+        self.asked = []
+
+    async def __call__(self, host):
+        self.asked.append(host)
+        if host not in self.known:
+            raise socket.gaierror(socket.EAI_NONAME, "Name not known")
+        return [ip_address(address) for address in self.known[host].split()]
+
+
+@dataclass
+class Door:
+    """What a sandbox sees of the gateway."""
+
+    gateway: Gateway
+    visit: Visit
+    url: str
+    http: aiohttp.ClientSession
+
+    async def send(self, data):
+        """Write bytes on a new connection, and return its streams."""
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.url.rpartition(":")[2])
+        writer.write(data)
+        return reader, writer
+
+    async def ask(self, data):
+        reader, writer = await self.send(data)
+        writer.write_eof()
+        try:
+            return await asyncio.wait_for(reader.read(), 10)
+        finally:
+            writer.close()
+
+    async def get(self, url, **options):
+        async with self.http.get(url, proxy=self.url, **options) as response:
+            return response.status, await response.text()
+
+
+@asynccontextmanager
+async def door(permit=None, *, private_hosts=(), environ=frozendict(), names=None, **settings):
+    opened = open_gateway(
+        GatewaySettings(**settings), private_hosts, environ=environ, resolve=names or Names()
+    )
+    async with (
+        opened as gateway,
+        asyncio.TaskGroup() as tasks,
+        gateway.admit(permit or Permit()) as visit,
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as http,
+    ):
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.setblocking(False)
+            accepting = tasks.create_task(_accept(listener, visit, tasks))
+            try:
+                yield Door(gateway, visit, f"http://127.0.0.1:{listener.getsockname()[1]}", http)
+            finally:
+                accepting.cancel()
+                await asyncio.wait([accepting])
+
+
+async def _accept(listener, visit, tasks):
+    while True:
+        sock, _ = await asyncio.get_running_loop().sock_accept(listener)
+        tasks.create_task(visit.serve(sock))
+
+
+@dataclass
+class Site:
+    port: int
+    requests: list
+
+    @property
+    def authority(self):
+        return f"127.0.0.1:{self.port}"
+
+    @property
+    def url(self):
+        return f"http://{self.authority}"
+
+
+async def hello(request):
+    return web.Response(body=b"hello" + await request.read())
+
+
+@asynccontextmanager
+async def site(handler=hello, tls=None):
+    requests = []
+
+    async def record(request):
+        requests.append(request)
+        return await handler(request)
+
+    runner = web.ServerRunner(web.Server(record), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    try:
+        yield Site(runner.addresses[0][1], requests)
+    finally:
+        await runner.cleanup()
