@@ -1,0 +1,96 @@
+"""An approval covers what the approver could see, so agents get no more than that.
+
+The result is the author's own Markdown with parts left out, never a new rendering of it.
+"""
+
+import re
+from collections.abc import Iterator
+
+lazy from markdown_it import MarkdownIt
+lazy from markdown_it.token import Token
+
+from machinist_screening.hidden_markup import Reader, label_of
+from machinist_screening.invisible import without_invisible
+from machinist_screening.text import plain, unix_lines
+
+_LEAVES = frozenset({"code_block", "definition", "fence", "html_block", "inline", "table_open"})
+_PIPE = re.compile(r"(?<!\\)\|")
+_FENCE_LANGUAGE = re.compile(r"(?:```++|~~~++)[ \t]*+(?:[\w+#.-]{1,30}+(?!\S))?")
+_FOOTNOTE = re.compile(
+    r"^ {0,3}\[\^([^\[\]\s]++)\]:.*+(?:\n(?!\[\^).++|\n++(?: {4}|\t).*+)*+", re.MULTILINE
+)
+
+
+def visible(markdown: str) -> str:
+    """An issue or a comment without what GitHub's rendering hides."""
+    source = unix_lines(markdown).removeprefix("\N{BYTE ORDER MARK}")
+    blocks = list(_blocks(source))
+    defined = {label_of(token.meta["label"]) for token, _ in blocks if token.type == "definition"}
+    page = _Page(defined)
+    shown = [page.show(token, text) for token, text in blocks]
+    for index, (token, _) in enumerate(blocks):
+        if token.type == "definition":
+            shown[index] = page.definition(token)
+    # Last, because an invisible character can decide whether a line opens a block of code.
+    return plain(without_invisible("".join(shown)))
+
+
+def _blocks(source: str) -> Iterator[tuple[Token, str]]:
+    """The whole source in order: each block with its lines, and the lines between blocks."""
+    parser = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table")
+    parser.core.ruler.enableOnly(["normalize", "block"])
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    starts = [0, *(found.end() for found in re.finditer("\n", source)), len(source)]
+    between, line = Token("inline", "", 0), 0
+    for token in parser.parse(source):
+        if token.type in _LEAVES and token.map and token.map[0] >= line:
+            first, end = token.map
+            yield between, source[starts[line] : starts[first]]
+            yield token, source[starts[first] : starts[end]]
+            line = end
+    yield between, source[starts[line] :]
+
+
+class _Page:
+    """Shows blocks in turn, and remembers which link definitions they use."""
+
+    def __init__(self, defined: set[str]) -> None:
+        self._defined = defined
+        self._used: set[str] = set()
+
+    def show(self, token: Token, text: str) -> str:
+        match token.type:
+            case "code_block" | "definition":
+                return text
+            case "fence":
+                opening, newline, rest = text.partition("\n")
+                language = _FENCE_LANGUAGE.search(opening)
+                return opening[: language.end() if language else None] + newline + rest
+            case "table_open":
+                return self._table(text)
+            case _:
+                return self._read(text, is_html=token.type == "html_block")
+
+    def definition(self, token: Token) -> str:
+        label = label_of(token.meta["label"])
+        if label not in self._used:
+            return ""
+        self._used.remove(label)  # only a label's first definition counts
+        return f"[{token.meta['label']}]: {token.meta['url']}\n"
+
+    def _read(self, text: str, *, is_html: bool = False) -> str:
+        reader = Reader(text, self._defined, is_html=is_html)
+        shown = reader.read()
+        self._used |= reader.used
+        return shown
+
+    def _table(self, text: str) -> str:
+        """Each cell stands alone, and cells beyond the heading's are not shown."""
+        rows = text.split("\n")
+        columns = sum("-" in cell for cell in rows[1].split("|"))
+        shown = []
+        for row in rows:
+            cells = _PIPE.split(row)
+            count = columns + (not cells[0].strip(" \t>"))
+            shown.append("|".join(map(self._read, cells[:count])) + "|" * (len(cells) > count))
+        return "\n".join(shown)
