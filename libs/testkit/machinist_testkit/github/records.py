@@ -1,0 +1,91 @@
+"""What a test reads back. Each record is frozen, so one that a test holds never changes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+type Role = Literal["none", "read", "triage", "write", "maintain", "admin"]
+type ReviewState = Literal["APPROVED", "CHANGES_REQUESTED", "COMMENTED", "DISMISSED"]
+type StatusState = Literal["error", "failure", "pending", "success"]
+type CheckStatus = Literal["queued", "in_progress", "completed", "waiting", "requested", "pending"]
+type Conclusion = Literal[
+    "success", "failure", "neutral", "cancelled", "skipped", "timed_out", "action_required"
+]
+
+
+class User(Struct, frozen=True):
+    id: int
+    login: str
+    token: str
+
+
+class Label(Struct, frozen=True):
+    id: int
+    name: str
+    color: str
+    description: str | None
+
+
+class LabelChange(Struct, frozen=True):
+    action: Literal["added", "removed"]
+    name: str
+    by: str
+
+
+class Comment(Struct, frozen=True):
+    id: int
+    author: str
+    body: str
+    created_at: str
+    updated_at: str
+
+
+class Review(Struct, frozen=True):
+    id: int
+    author: str
+    state: ReviewState
+    body: str
+    sha: str
+    submitted_at: str
+
+
+class Thread(Struct, frozen=True):
+    id: int
+    path: str
+    line: int | None
+    resolved: bool
+    comments: tuple[Comment, ...]
+
+
+class CheckRun(Struct, frozen=True):
+    id: int
+    sha: str
+    name: str
+    status: CheckStatus
+    conclusion: Conclusion | None
+    summary: str | None
+    created_at: str
+
+
+class Status(Struct, frozen=True):
+    id: int
+    sha: str
+    context: str
+    state: StatusState
+    description: str | None
+    created_at: str
+
+
+class Commit(Struct, frozen=True):
+    sha: str
+    parents: tuple[str, ...]
+    author: str
+    message: str
+
+
+class Comparison(Struct, frozen=True):
+    commits: int
+    changed_files: int
+    additions: int
+    deletions: int
+    mergeable: bool
