@@ -1,0 +1,61 @@
+# Each target sets up what it needs first. docs/development.md has the details.
+
+PYTHON ?= $(shell command -v python3.15 || echo python3)
+BIN := .venv/bin
+
+# Last, so that a bubblewrap unpacked there is found and none of the user's programs is hidden.
+export PATH := $(PATH):$(CURDIR)/$(BIN)
+
+# The issue reaches the command through the environment, so neither make nor the shell reads it.
+override ISSUE := $(value ISSUE)
+export ISSUE
+unexport ARGS
+
+PROVIDE = "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
+	|| { echo "Machinist needs Python 3.15. Install it, or name it with PYTHON=..." >&2; exit 2; }; \
+	"$(PYTHON)" scripts/provide.py
+
+.DEFAULT_GOAL := help
+.PHONY: help demo run test lint fmt bench pins
+.SILENT:
+
+help: ## List these targets
+	awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Take a sample issue to a pull request, with no credentials
+	$(PROVIDE) programs
+	exec $(BIN)/machinist demo $(value ARGS)
+
+run: ## Do the same for a real issue: make run ISSUE=owner/repo#12 [ARGS='--model M']
+	test -n "$$ISSUE" || { echo "Name the issue: make run ISSUE=owner/repo#12" >&2; exit 2; }
+	$(PROVIDE) programs
+	exec $(BIN)/machinist run "$$ISSUE" $(value ARGS)
+
+test: lint ## Run every check and every test
+	$(PROVIDE) dev agents programs
+	exec $(BIN)/pytest -n 3 $(value ARGS)
+
+lint: ## Check format, style, types and layers
+	$(PROVIDE) dev
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+fmt: ## Format the code and apply safe fixes
+	$(PROVIDE) dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: ## Run each script in benchmarks/
+	$(PROVIDE) dev programs
+	for script in $(wildcard benchmarks/[a-z]*.py); do \
+		echo "== $$script"; $(BIN)/python "$$script" || exit; \
+	done
+
+pins: ## Write constraints.txt anew from pyproject.toml, at the latest releases
+	"$(PYTHON)" -m venv .cache/uv
+	.cache/uv/bin/pip install -qq --disable-pip-version-check --upgrade uv
+	.cache/uv/bin/uv pip compile pyproject.toml --all-extras --group dev --group agents \
+		--python .cache/uv --universal --upgrade --no-annotate --quiet \
+		--custom-compile-command "make pins" --output-file constraints.txt
