@@ -65,7 +65,7 @@ def test_what_the_caller_cannot_see_is_not_found(shop, issue, graphql, sign_in):
     sign_in("stranger")
     assert graphql(CLOSERS)["data"] == {"repository": None}
     sign_in(None)
-    assert graphql(CLOSERS)["status"] == "401"
+    assert graphql(CLOSERS)["message"] == "Requires authentication"
 
 
 def test_a_bad_document_gets_errors_and_no_data(graphql):

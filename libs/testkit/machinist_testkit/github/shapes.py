@@ -33,6 +33,10 @@ def _fill(names: str, value: Any) -> Json:
     return dict.fromkeys(names.split(), value)
 
 
+def _without(name: str, document: Json) -> Json:
+    return {key: value for key, value in document.items() if key != name}
+
+
 def _links(url: str, names: str) -> Json:
     return {"url": url} | {f"{name}_url": f"{url}/{name}" for name in names.split()}
 
@@ -152,7 +156,6 @@ def _conversation(item: Issue) -> Json:
         "title": item.title,
         "body": item.body,
         "state": item.state,
-        "labels": labels(item),
         "locked": False,
         "html_url": item.url,
         "created_at": item.created_at,
@@ -167,6 +170,7 @@ def issue(item: Issue) -> Json:
         **_identity("I", item.id),
         **_conversation(item),
         **_links(f"{api}/issues/{item.number}", "comments events labels"),
+        "labels": [_without("archived_at", each) for each in labels(item)],
         "repository_url": api,
         "comments": len(item.comments),
     }
@@ -199,6 +203,7 @@ def listed_pull(item: PullRequest) -> Json:
         "issue_url": f"{_api(repo)}/issues/{item.number}",
         "head": _side(repo, item.head_owner, item.branch, item.head_sha),
         "base": _side(repo, repo.owner, item.base, item.base_sha),
+        "labels": [each | {"description": each["description"] or ""} for each in labels(item)],
         "draft": item.draft,
         "auto_merge": None,
         "merge_commit_sha": item.merge_sha,

@@ -69,8 +69,8 @@ class RefusalError(Exception):
     ) -> None:
         super().__init__(f"{message}: {details}" if details else message)
         self.message = message
-        document = {"message": message, "documentation_url": DOCUMENTATION_URL}
-        self.reply = json_reply({**document, **details, "status": str(status)}, status, headers)
+        document = {"message": message, "documentation_url": DOCUMENTATION_URL, **details}
+        self.reply = json_reply(document, status, headers)
 
 
 def json_reply(
