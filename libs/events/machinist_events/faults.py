@@ -8,7 +8,6 @@ type FaultKind = Literal[
     "transient",  # may pass by itself: retried a bounded number of times
     "permanent",  # needs a person: never retried
     "limit",  # a rate or usage limit: a pause that uses up no attempt
-    "interrupted",  # the worker was asked to stop: uses up no attempt
 ]
 
 

@@ -1,0 +1,128 @@
+"""How the other services speak to the orchestrator. Every request is safe to repeat.
+
+The subject names the caller, so that NATS permissions can keep one service from posing as another.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from machinist_events.blobs import Blobs
+from machinist_events.faults import Fault, FaultError
+from machinist_events.issue import IssueRef
+from machinist_events.log import MESSAGE_BYTES_MAX
+from machinist_events.schema import Input
+from machinist_events.steps import Worker
+from machinist_events.story import Story
+
+type Caller = Worker | Literal["intake"]
+
+_TRY_S = 5
+_PATIENCE_S = 60
+_BLOB_HEADER = "Machinist-Blob"
+_logger = logging.getLogger(__name__)
+
+
+class Tell(msgspec.Struct, frozen=True, tag="tell"):
+    """Answered once the input is in the log, or known to change nothing."""
+
+    event: Input
+
+
+class Claim(msgspec.Struct, frozen=True, tag="claim"):
+    step: str
+    attempt: int
+
+
+class Renew(Claim, frozen=True, tag="renew"): ...
+
+
+class Recall(msgspec.Struct, frozen=True, tag="recall"): ...
+
+
+type Request = Tell | Claim | Renew | Recall
+
+
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+    stop: bool = False
+    story: Story | None = None
+    fault: Fault | None = None
+
+
+type Clerk = Callable[[str, IssueRef, Request], Awaitable[Answer]]
+
+_REQUESTS: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
+_ANSWERS = msgspec.json.Decoder(Answer)
+
+
+class Desk:
+    def __init__(self, client: Client, blobs: Blobs, lane: str) -> None:
+        self._client = client
+        self._blobs = blobs
+        self._prefix = f"machinist.ask.{lane}"
+
+    async def tell(self, caller: Caller, issue: IssueRef, event: Input) -> None:
+        await self.ask(caller, issue, Tell(event))
+
+    async def recall(self, caller: Caller, issue: IssueRef) -> Story | None:
+        return (await self.ask(caller, issue, Recall())).story
+
+    async def ask(
+        self, caller: Caller, issue: IssueRef, request: Request, patience_s: float = _PATIENCE_S
+    ) -> Answer:
+        data, headers = await self._pack(request)
+        subject = f"{self._prefix}.{caller}.{issue.key}"
+        deadline = time.monotonic() + patience_s
+        while True:
+            try:
+                reply = await self._client.request(subject, data, _TRY_S, headers=headers)
+                answer = _ANSWERS.decode(await self._unpack(reply))
+                break
+            except (nats.errors.Error, TimeoutError) as error:
+                if time.monotonic() >= deadline:
+                    raise FaultError(
+                        f"The orchestrator does not answer ({error})",
+                        "Check NATS and its disk, then run again.",
+                        kind="transient",
+                    ) from error
+                await asyncio.sleep(0.05)
+        if fault := answer.fault:
+            raise FaultError(fault.cause, fault.remedy, kind=fault.kind)
+        return answer
+
+    async def attend(self, clerk: Clerk) -> None:
+        """Answer requests, side by side, until cancelled."""
+        subscription = await self._client.subscribe(f"{self._prefix}.*.*", queue="orchestrator")
+        async with asyncio.TaskGroup() as tasks:
+            async for message in subscription.messages:
+                tasks.create_task(self._answer(clerk, message))
+
+    async def _answer(self, clerk: Clerk, message: Msg) -> None:
+        *_, caller, key = message.subject.split(".")
+        try:
+            try:
+                request = _REQUESTS.decode(await self._unpack(message))
+                answer = await clerk(caller, IssueRef.from_key(key), request)
+            except FaultError as error:
+                answer = Answer(fault=error.fault)
+            data, headers = await self._pack(answer)
+            await self._client.publish(message.reply, data, headers=headers)
+        except Exception:
+            _logger.exception("left a request about %s unanswered; its caller will ask again", key)
+
+    async def _pack(self, value: Request | Answer) -> tuple[bytes, dict[str, str] | None]:
+        data = msgspec.json.encode(value)
+        if len(data) <= MESSAGE_BYTES_MAX:
+            return data, None
+        return b"", {_BLOB_HEADER: await self._blobs.put(data)}
+
+    async def _unpack(self, message: Msg) -> bytes:
+        digest = (message.headers or {}).get(_BLOB_HEADER)
+        return await self._blobs.get(digest) if digest else message.data

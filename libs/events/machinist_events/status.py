@@ -1,0 +1,77 @@
+"""The status object: what `machinist status` prints, and the projection that lists read."""
+
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from machinist_events.story import Phase, Story
+from machinist_events.usage import Tokens
+
+RESTING: tuple[Phase, ...] = ("ready-for-review", "needs-human", "blocked")
+
+
+def label_of(phase: Phase) -> str:
+    return f"machinist:{phase}"
+
+
+class CheckStatus(Struct, frozen=True):
+    name: str
+    passed: bool
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    issue: str
+    title: str
+    run: str
+    job: str | None
+    label: str
+    pull_request: str | None
+    branch: str
+    base_sha: str
+    head_sha: str | None
+    pushed_sha: str | None
+    repairs: int
+    checks: tuple[CheckStatus, ...]
+    review: Literal["approved", "changes-requested", "pending"]
+    reason: str | None
+    next_action: str | None
+    tokens: frozendict[str, Tokens]
+
+    @property
+    def resting(self) -> bool:
+        return self.label in map(label_of, RESTING)
+
+    @property
+    def milestone(self) -> str:
+        """Changes whenever GitHub should be told. Lesser news waits for the next one."""
+        marks = (self.label, self.pushed_sha, self.pull_request, self.repairs, self.reason)
+        return repr((self.run, *marks))
+
+    @classmethod
+    def of(cls, story: Story) -> Self:
+        current = story.round
+        runs = current.gate.trial.runs if current and current.gate else ()
+        checks = [c for c in current.checks if c.status in ("passed", "failed")] if current else []
+        struck = story.rework or (current and current.outcome == "struck")
+        pauses = (s.fault.cause for s in story.steps if s.fault and s.fault.kind == "limit")
+        return cls(
+            issue=story.issue.url,
+            title=story.issue.title,
+            run=story.run_id,
+            job=story.job,
+            label=label_of(story.phase),
+            pull_request=story.pull.url if story.pull else None,
+            branch=story.issue.branch,
+            base_sha=story.revision.base_sha,
+            head_sha=story.head.sha if story.head else None,
+            pushed_sha=story.pushed_sha,
+            repairs=story.repairs,
+            checks=(
+                *(CheckStatus(run.command, run.passed) for run in runs),
+                *(CheckStatus(check.name, check.status == "passed") for check in checks),
+            ),
+            review="approved" if story.approved else "changes-requested" if struck else "pending",
+            reason=story.rest.reason if story.rest else next(pauses, None),
+            next_action=story.rest.next_action if story.rest else None,
+            tokens=story.spent,
+        )

@@ -1,0 +1,102 @@
+"""The loop that the agent-runner, the gate and the publisher share: take, claim, renew, report.
+
+A lease is let go only once its result is in the log, or the orchestrator has said to stop.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from machinist_events.bus import OUTAGES, Bus
+from machinist_events.desk import Claim, Renew, Tell
+from machinist_events.faults import Fault, FaultError
+from machinist_events.queue import Lease, Ticket
+from machinist_events.schema import StepFailed, StepLost, StepSucceeded
+from machinist_events.steps import Provenance, Result, Worker
+from machinist_events.story import Step, Story
+
+_RENEW_EVERY_S = 1  # also how soon a cancelled step stops
+_REPORT_PATIENCE_S = 600
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Order:
+    step: Step
+    story: Story
+    provenance: Provenance = field(default_factory=Provenance)
+
+
+@dataclass(frozen=True)
+class Crew:
+    bus: Bus
+    worker: Worker
+    perform: Callable[[Order], Awaitable[Result]]
+    scrub: Callable[[str], str]  # makes the cause of a fault fit for the log
+    slots: int
+    lease_s: float = 15
+
+    async def serve(self) -> None:
+        free = asyncio.Semaphore(self.slots - 1)  # asking for the next lease takes the last one
+        async with asyncio.TaskGroup() as tasks:
+            async for lease in self.bus.queue.leases(self.worker, self.lease_s):
+                tasks.create_task(self._hold(lease)).add_done_callback(lambda _: free.release())
+                await free.acquire()
+
+    async def _hold(self, lease: Lease) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                work = tasks.create_task(self._settle(lease))
+                renewal = tasks.create_task(self._renew_until_stopped(lease))
+                await asyncio.wait((work, renewal), return_when=asyncio.FIRST_COMPLETED)
+                work.cancel()
+                renewal.cancel()
+            await lease.release()
+        except Exception:
+            _logger.exception("let the lease on %s expire", lease.ticket)
+
+    async def _renew_until_stopped(self, lease: Lease) -> None:
+        ticket = lease.ticket
+        request = Renew(ticket.step, ticket.attempt)
+        while True:
+            await asyncio.sleep(min(_RENEW_EVERY_S, self.lease_s / 3))
+            with suppress(FaultError, *OUTAGES):  # an outage is no reason to waste an agent's work
+                await lease.renew()
+                async with asyncio.timeout(self.lease_s / 3):
+                    if (await self.bus.desk.ask(self.worker, ticket.issue, request, 0)).stop:
+                        return
+
+    async def _settle(self, lease: Lease) -> None:
+        ticket = lease.ticket
+        report: StepSucceeded | StepFailed | StepLost
+        if lease.expired_before:
+            report = StepLost(step=ticket.step, attempt=ticket.attempt)
+        else:
+            claim = Claim(ticket.step, ticket.attempt)
+            story = (await self.bus.desk.ask(self.worker, ticket.issue, claim)).story
+            if story is None:
+                return
+            step = next(step for step in story.steps if step.id == ticket.step)
+            report = await self._attempt(ticket, Order(step, story))
+        await self.bus.desk.ask(self.worker, ticket.issue, Tell(report), _REPORT_PATIENCE_S)
+
+    async def _attempt(self, ticket: Ticket, order: Order) -> StepSucceeded | StepFailed:
+        step, attempt, provenance = ticket.step, ticket.attempt, order.provenance
+        started = time.monotonic()
+        try:
+            result = await self.perform(order)
+            return StepSucceeded(step=step, attempt=attempt, result=result, provenance=provenance)
+        except FaultError as error:
+            fault = error.fault
+        except Exception as error:
+            _logger.exception("%s failed", ticket)
+            fault = Fault("transient", repr(error), "See machinist.log in Machinist's home.")
+        finally:
+            provenance.duration_ms = round((time.monotonic() - started) * 1000)
+        fault = replace(fault, cause=self.scrub(fault.cause), remedy=self.scrub(fault.remedy))
+        return StepFailed(step=step, attempt=attempt, fault=fault, provenance=provenance)

@@ -1,0 +1,93 @@
+"""Trusted git: bare repositories only, with no configuration, hook or driver but our own."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from machinist_events.faults import FaultError
+
+_TIMEOUT_S = 1800
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.attributesFile": os.devnull,
+    "core.quotePath": "false",
+    "protocol.ext.allow": "never",
+    "http.followRedirects": "false",  # a redirect would carry the token along
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "120",
+    # Packs arrive whole or not at all, and nothing is pruned: a commit that exists is complete.
+    "fetch.unpackLimit": "1",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "user.name": "Machinist",
+    "user.email": "machinist@noreply.invalid",
+}
+
+
+class GitError(FaultError):
+    def __init__(self, verb: str, output: str) -> None:
+        self.output = output
+        super().__init__(
+            f"git {verb} failed: {output}",
+            "Check the network, the token and the disk.",
+            kind="transient",
+        )
+
+
+@dataclass(frozen=True)
+class Git:
+    git_dir: Path
+    config: frozendict[str, str] = frozendict()
+    env: frozendict[str, str] = frozendict()
+
+    async def __call__(self, *args: str, stdin: bytes = b"") -> bytes:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                "git",
+                *args,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                env=self._environment(),
+                cwd="/",
+                start_new_session=True,
+            )
+        except FileNotFoundError as error:
+            raise FaultError("git is not on PATH", "Install it.") from error
+        try:
+            async with asyncio.timeout(_TIMEOUT_S):
+                stdout, stderr = await process.communicate(stdin)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+            raise
+        if process.returncode:
+            raise GitError(args[0], (stderr + stdout[-2000:]).decode(errors="replace").strip())
+        return stdout
+
+    async def word(self, *args: str, stdin: bytes = b"") -> str:
+        return (await self(*args, stdin=stdin)).decode().strip()
+
+    def _environment(self) -> Mapping[str, str]:
+        config = _CONFIG | dict(self.config)
+        return {
+            **{k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k[:8] == "GIT_SSL_"},
+            "GIT_DIR": str(self.git_dir),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "SSH_ASKPASS": "",
+            "LC_ALL": "C",
+            # Through the environment, because other users can read a command line.
+            "GIT_CONFIG_COUNT": str(len(config)),
+            **{f"GIT_CONFIG_KEY_{n}": key for n, key in enumerate(config)},
+            **{f"GIT_CONFIG_VALUE_{n}": value for n, value in enumerate(config.values())},
+            **self.env,
+        }

@@ -1,0 +1,105 @@
+"""Our own bare copy of a repository. Every process of a home shares it; no sandbox sees it."""
+
+import asyncio
+import base64
+import fcntl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from machinist_events.blobs import Blobs
+from machinist_events.issue import Revision
+from machinist_events.story import Story
+from machinist_git.command import Git
+from machinist_git.objects import Objects
+
+
+@dataclass(frozen=True)
+class Mirror:
+    objects: Objects
+    url: str
+    _authorized: Git = field(repr=False)
+
+    @property
+    def git_dir(self) -> Path:
+        return self.objects.git.git_dir
+
+    async def fetch(self, *branches: str) -> dict[str, str]:
+        """The tips of those of these branches that exist, with their history."""
+        tips = await self.tips(*branches)
+        if missing := [name for name, sha in tips.items() if not await self.objects.has(sha)]:
+            await self._fetch(*(f"+refs/heads/{name}:refs/seen/{tips[name]}" for name in missing))
+        for sha in tips.values():
+            await self.require(sha)  # the branch may have been rewritten meanwhile
+        return tips
+
+    async def tips(self, *branches: str) -> dict[str, str]:
+        refs = {f"refs/heads/{branch}": branch for branch in branches}
+        rows = (await self._authorized.word("ls-remote", "--heads", "--", self.url, *refs)).split()
+        return {
+            refs[ref]: sha for sha, ref in zip(rows[::2], rows[1::2], strict=True) if ref in refs
+        }
+
+    async def require(self, sha: str) -> None:
+        if not await self.objects.has(sha):
+            await self._fetch(f"+{sha}:refs/seen/{sha}")
+
+    async def head_of(self, branch: str, base_branch: str) -> Revision | None:
+        return await self.revision(await self.fetch(base_branch, branch), branch, base_branch)
+
+    async def revision(self, tips: dict[str, str], branch: str, base: str) -> Revision | None:
+        if branch not in tips:
+            return None
+        return Revision(tips[branch], await self.objects.merge_base(tips[base], tips[branch]))
+
+    async def push(self, sha: str, branch: str) -> None:
+        """Never forced: a commit that somebody else has pushed makes it fail."""
+        await self._authorized("push", "--porcelain", "--", self.url, f"{sha}:refs/heads/{branch}")
+
+    async def _fetch(self, *refspecs: str) -> None:
+        options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        async with _alone_in(self.git_dir):
+            await self._authorized("fetch", *options, "--", self.url, *refspecs)
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    folder: Path
+    token: str = field(repr=False)
+
+    async def open(self, repository: str, url: str) -> Mirror:
+        git_dir = self.folder / f"{repository.lower()}.git"
+        if not (git_dir / "made").exists():
+            git_dir.mkdir(parents=True, exist_ok=True)
+            async with _alone_in(git_dir):
+                await Git(git_dir)("init", "-q", "--bare", "--template=")
+                (git_dir / "made").touch()
+        login = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+        header = frozendict({"http.extraHeader": f"Authorization: Basic {login}"})
+        return Mirror(Objects(Git(git_dir)), url, Git(git_dir, header))
+
+    async def for_story(self, story: Story, blobs: Blobs) -> Mirror:
+        """A mirror that holds the story's base and head, pushed or not."""
+        mirror = await self.open(story.issue.repository, story.issue.clone_url)
+        revision = story.revision
+        for sha in {story.base_sha, revision.base_sha}:
+            await mirror.require(sha)
+        if revision.bundle and not await mirror.objects.has(revision.sha):
+            await mirror.objects.unbundle(await blobs.get(revision.bundle))
+        await mirror.require(revision.sha)
+        return mirror
+
+
+@asynccontextmanager
+async def _alone_in(git_dir: Path) -> AsyncIterator[None]:
+    with (git_dir / "writer").open("w") as lock:
+        while True:  # as long as one fetch, which has its own limit
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.02)
+        for left_by_a_killed_git in (*git_dir.glob("*.lock"), *git_dir.glob("refs/seen/*.lock")):
+            left_by_a_killed_git.unlink(missing_ok=True)
+        yield

@@ -1,0 +1,119 @@
+"""Reading and making commits, with no work tree. Paths keep their bytes, as `os.fsdecode` does."""
+
+import io
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from copy import replace
+from dataclasses import dataclass
+from itertools import batched
+from pathlib import Path
+
+from machinist_git.command import Git
+
+ABSENT, SYMLINK, GITLINK = "000000", "120000", "160000"
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: str
+    sha: str
+
+    @property
+    def is_blob(self) -> bool:
+        return self.mode not in (ABSENT, GITLINK)
+
+
+@dataclass(frozen=True)
+class Delta:
+    path: str
+    old: Entry
+    new: Entry
+
+
+@dataclass(frozen=True)
+class Objects:
+    git: Git
+
+    async def has(self, sha: str) -> bool:
+        return await self.git.word("cat-file", "--batch-check", stdin=sha.encode()) != (
+            f"{sha} missing"
+        )
+
+    async def merge_base(self, one: str, other: str) -> str:
+        return await self.git.word("merge-base", one, other)
+
+    async def listing(self, commit: str, *paths: str, deep: bool = False) -> dict[str, Entry]:
+        output = await self.git("ls-tree", "-z", *(["-r"] if deep else []), commit, "--", *paths)
+        rows = (os.fsdecode(row).split("\t", 1) for row in output.split(b"\0")[:-1])
+        return {path: Entry(*about.split()[::2]) for about, path in rows}
+
+    async def deltas(self, old: str, new: str) -> list[Delta]:
+        output = await self.git("diff-tree", "-r", "-z", "--no-renames", "--raw", old, new)
+        deltas = []
+        for about, path in batched(output.split(b"\0")[:-1], 2, strict=True):
+            old_mode, new_mode, old_sha, new_sha, _ = about[1:].decode().split()
+            deltas.append(
+                Delta(os.fsdecode(path), Entry(old_mode, old_sha), Entry(new_mode, new_sha))
+            )
+        return deltas
+
+    async def diff(self, old: str, new: str) -> str:
+        options = ("--no-ext-diff", "--no-textconv", "--find-renames", "--patch-with-stat")
+        return (await self.git("diff", *options, old, new)).decode(errors="replace")
+
+    async def sizes(self, shas: Sequence[str]) -> list[int]:
+        output = await self.git("cat-file", "--batch-check=%(objectsize)", stdin=_lines(shas))
+        return [int(size) for size in output.split()]
+
+    async def contents(self, names: Sequence[str]) -> list[bytes]:
+        """The blobs of these SHAs or `commit:path` names; empty where there is none."""
+        options = ("--batch=%(objecttype) %(objectsize)", "--follow-symlinks")
+        output = io.BytesIO(await self.git("cat-file", *options, stdin=_lines(names)))
+        blobs = []
+        for _ in names:
+            kind, _, size = output.readline().strip().rpartition(b" ")
+            data = output.read(int(size) + 1)[:-1] if size.isdigit() else b""
+            blobs.append(data if kind == b"blob" else b"")
+        return blobs
+
+    async def commit(self, tree: str, parent: str, message: str) -> str:
+        return await self.git.word("commit-tree", tree, "-p", parent, stdin=message.encode())
+
+    async def graft(self, commit: str, entries: dict[str, Entry]) -> str:
+        """A commit on top of another, in which these paths hold these entries."""
+        removals_first = sorted(entries.items(), key=lambda item: item[1].mode != ABSENT)
+        info = b"".join(os.fsencode(f"{e.mode} {e.sha}\t{path}\0") for path, e in removals_first)
+        with tempfile.TemporaryDirectory(dir=self.git.git_dir) as folder:
+            git = replace(self.git, env=self.git.env | {"GIT_INDEX_FILE": f"{folder}/index"})
+            await git("read-tree", commit)
+            await git("update-index", "--replace", "-z", "--index-info", stdin=info)
+            return await self.commit(await git.word("write-tree"), commit, "Swap the tests")
+
+    async def bundle(self, base: str, head: str, branch: str) -> bytes:
+        header = f"# v2 git bundle\n-{base}\n{head} refs/heads/{branch}\n\n".encode()
+        wanted = _lines([head, f"^{base}"])
+        return header + await self.git(
+            "pack-objects", "-q", "--revs", "--thin", "--stdout", stdin=wanted
+        )
+
+    async def unbundle(self, bundle: bytes) -> str:
+        """Take in a bundle and return its commit. `git fetch` would skip the strict checks."""
+        header, _, pack = bundle.partition(b"\n\n")
+        await self.git("index-pack", "--stdin", "--strict", "--fix-thin", stdin=pack)
+        tip = header.splitlines()[-1].split()[0].decode()
+        return await self.git.word("rev-parse", "--verify", "--end-of-options", f"{tip}^{{commit}}")
+
+    @asynccontextmanager
+    async def quarantine(self) -> AsyncIterator[Objects]:
+        """A view of this repository that forgets whatever is added to it."""
+        with tempfile.TemporaryDirectory(dir=self.git.git_dir) as folder:
+            alternates = Path(folder, "info", "alternates")
+            alternates.parent.mkdir()
+            alternates.write_text("../objects\n")
+            yield Objects(replace(self.git, env=self.git.env | {"GIT_OBJECT_DIRECTORY": folder}))
+
+
+def _lines(words: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{word}\n" for word in words))

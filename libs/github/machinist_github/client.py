@@ -1,0 +1,141 @@
+"""Every call that Machinist makes to GitHub's API."""
+
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from machinist_github import shapes
+from machinist_github.errors import GitHubError
+from machinist_github.transport import Transport
+
+_LINKED_PULLS = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) {
+    closedByPullRequestsReferences(first: 50) {
+      nodes { url state headRefName isCrossRepository } } } } }"""
+_THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { isResolved path line
+        comments(last: 100) { nodes { id body createdAt author { login } } } } } } } }"""
+_MARK_READY = """mutation($id: ID!) {
+  markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }"""
+_MARK_DRAFT = """mutation($id: ID!) {
+  convertPullRequestToDraft(input: {pullRequestId: $id}) { pullRequest { isDraft } } }"""
+_THREAD_PAGES_MAX = 20
+
+
+class GitHub:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._login: str | None = None
+
+    async def login(self) -> str:
+        self._login = self._login or (await self._transport.get("/user", shapes.User)).login
+        return self._login
+
+    def repository(self, name: str) -> Repository:
+        return Repository(self._transport, name)
+
+
+class Repository:
+    def __init__(self, transport: Transport, name: str) -> None:
+        self._api = transport
+        self._path = f"/repos/{name}"
+        self._owner, self._name = name.split("/")
+
+    async def about(self) -> shapes.Repository:
+        return await self._api.get(self._path, shapes.Repository)
+
+    async def may_write(self, login: str) -> bool:
+        path = f"{self._path}/collaborators/{quote(login, safe='')}/permission"
+        try:
+            return (await self._api.get(path, shapes.Access)).permission in ("admin", "write")
+        except GitHubError as error:
+            if error.status == 404:
+                return False
+            raise
+
+    async def issue(self, number: int) -> shapes.Issue:
+        return await self._api.get(f"{self._path}/issues/{number}", shapes.Issue)
+
+    async def comments(self, number: int) -> list[shapes.Comment]:
+        return await self._api.pages(f"{self._path}/issues/{number}/comments", list[shapes.Comment])
+
+    async def add_comment(self, number: int, body: str) -> None:
+        await self._write("POST", f"issues/{number}/comments", {"body": body})
+
+    async def edit_comment(self, id: int, body: str) -> None:
+        await self._write("PATCH", f"issues/comments/{id}", {"body": body})
+
+    async def labels(self) -> list[shapes.Label]:
+        return await self._api.pages(f"{self._path}/labels", list[shapes.Label])
+
+    async def create_label(self, name: str, color: str, description: str) -> None:
+        label = {"name": name, "color": color, "description": description}
+        await self._write("POST", "labels", label, done_if=422)
+
+    async def add_label(self, number: int, name: str) -> None:
+        await self._write("POST", f"issues/{number}/labels", {"labels": [name]})
+
+    async def remove_label(self, number: int, name: str) -> None:
+        path = f"issues/{number}/labels/{quote(name, safe=':')}"
+        await self._write("DELETE", path, None, done_if=404)
+
+    async def pull(self, number: int) -> shapes.Pull:
+        return await self._api.get(f"{self._path}/pulls/{number}", shapes.Pull)
+
+    async def pulls_from(self, branch: str) -> list[shapes.Pull]:
+        """Open ones first, then the newest."""
+        query = urlencode({"head": f"{self._owner}:{branch}", "state": "all"})
+        pulls = await self._api.pages(f"{self._path}/pulls?{query}", list[shapes.Pull])
+        return sorted(pulls, key=lambda pull: (pull.state != "open", -pull.number))
+
+    async def open_pull(
+        self, *, head: str, base: str, title: str, body: str, draft: bool
+    ) -> shapes.Pull:
+        pull = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
+        return await self._api.write("POST", f"{self._path}/pulls", pull, shapes.Pull)
+
+    async def edit_pull(self, number: int, title: str, body: str) -> None:
+        await self._write("PATCH", f"pulls/{number}", {"title": title, "body": body})
+
+    async def set_draft(self, pull: shapes.Pull, draft: bool) -> None:
+        await self._api.graphql(_MARK_DRAFT if draft else _MARK_READY, id=pull.node_id)
+
+    async def reviews(self, number: int) -> list[shapes.Review]:
+        return await self._api.pages(f"{self._path}/pulls/{number}/reviews", list[shapes.Review])
+
+    async def linked_pulls(self, number: int) -> list[shapes.LinkedPull]:
+        issue = (await self._query(_LINKED_PULLS, number))["issue"]
+        nodes = (issue["closedByPullRequestsReferences"] or {}).get("nodes") or []
+        return [msgspec.convert(node, shapes.LinkedPull) for node in nodes if node]
+
+    async def unresolved_threads(self, number: int) -> list[shapes.ThreadComment]:
+        comments, after = [], None
+        for _ in range(_THREAD_PAGES_MAX):
+            page = (await self._query(_THREADS, number, after=after))["pullRequest"][
+                "reviewThreads"
+            ]
+            comments += [
+                msgspec.convert(thread | comment, shapes.ThreadComment)
+                for thread in page["nodes"]
+                if not thread["isResolved"]
+                for comment in thread["comments"]["nodes"]
+            ]
+            if not page["pageInfo"]["hasNextPage"]:
+                break
+            after = page["pageInfo"]["endCursor"]
+        return comments
+
+    async def _query(self, document: str, number: int, **more: object) -> Any:
+        names = {"owner": self._owner, "name": self._name, "number": number}
+        return (await self._api.graphql(document, **names, **more))["repository"]
+
+    async def _write(self, method: str, path: str, body: object, done_if: int = 0) -> None:
+        try:
+            await self._api.write(method, f"{self._path}/{path}", body, object)
+        except GitHubError as error:
+            if error.status != done_if:
+                raise

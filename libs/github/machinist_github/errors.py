@@ -1,0 +1,86 @@
+"""What GitHub's refusals mean, and what a user can do about each."""
+
+import time
+from typing import Any
+
+import httpx
+import msgspec
+
+from machinist_events.faults import FaultError
+
+_BLIND_PAUSE_S = 60
+_PAUSE_S_MAX = 3700
+
+
+class GitHubError(FaultError):
+    def __init__(self, response: httpx.Response) -> None:
+        self.status = response.status_code
+        self.message = _message(response)
+        request = response.request
+        outage = response.is_server_error or "something went wrong" in self.message.lower()
+        super().__init__(
+            f"GitHub answered {request.method} {request.url.path} with {self.status}: "
+            f"{self.message}",
+            "Wait until GitHub is back." if outage else _remedy(response),
+            kind="transient" if outage else "permanent",
+        )
+
+
+def unreachable(api_url: str, error: Exception) -> FaultError:
+    return FaultError(
+        f"Cannot reach GitHub at {api_url} ({str(error) or type(error).__name__})",
+        "Check the network and github.api_url.",
+        kind="transient",
+    )
+
+
+def pause_asked_s(response: httpx.Response) -> float | None:
+    """How long to wait, if this answer is any of the forms that a rate limit takes."""
+    headers = response.headers
+    retry_after = headers.get("retry-after", "")
+    spent = headers.get("x-ratelimit-remaining") == "0"
+    if response.status_code == httpx.codes.FORBIDDEN:
+        limited = bool(retry_after) or spent or "rate limit" in _message(response).lower()
+    elif response.url.path.endswith("/graphql") and response.is_success:
+        limited = any("RATE_LIMIT" in str(error.get("type")) for error in _problem(response).errors)
+    else:
+        limited = response.status_code == httpx.codes.TOO_MANY_REQUESTS
+    if not limited:
+        return None
+    if retry_after.isdigit():
+        pause_s = float(retry_after)
+    elif spent and (reset := headers.get("x-ratelimit-reset", "")).isdigit():
+        pause_s = int(reset) - time.time() + 1
+    else:
+        pause_s = _BLIND_PAUSE_S
+    return min(max(pause_s, 1), _PAUSE_S_MAX)
+
+
+class _Problem(msgspec.Struct):
+    message: str = ""
+    errors: list[dict[str, Any]] = []
+
+
+def _problem(response: httpx.Response) -> _Problem:
+    try:
+        return msgspec.json.decode(response.content, type=_Problem)
+    except msgspec.DecodeError:
+        return _Problem(
+            response.text[:200] if "json" in response.headers.get("content-type", "") else ""
+        )
+
+
+def _message(response: httpx.Response) -> str:
+    problem = _problem(response)
+    details = (error.get("message") or error.get("code") for error in problem.errors)
+    return "; ".join(map(str, filter(None, (problem.message, *details)))) or response.reason_phrase
+
+
+def _remedy(response: httpx.Response) -> str:
+    if response.is_redirect:
+        return "The repository or the issue has moved: use its new address."
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        return "Set GITHUB_TOKEN to a valid token, or run `gh auth login`."
+    if needed := response.headers.get("x-accepted-github-permissions"):
+        return f"Give the token these permissions: {needed}."
+    return "Check that it exists, and that the token may write contents, issues and pull requests."

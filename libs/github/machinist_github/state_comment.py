@@ -1,0 +1,38 @@
+"""Our one comment on an issue: how to know it, and the line in it that a program can read."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from machinist_events.issue import Bookmark
+from machinist_github.shapes import Comment
+
+MARKER = "<!-- machinist:foreman-state -->"
+_BOOKMARK = re.compile(r"^<!-- machinist:bookmark (\{.*\}) -->\s*$", re.MULTILINE)
+_REPAIRS_MAX = 10_000
+
+
+def is_marked(comment: Comment) -> bool:
+    """A reply that quotes ours holds the marker too, but not at the start of a line."""
+    return any(line.startswith(MARKER) for line in comment.body.splitlines())
+
+
+def find(comments: Iterable[Comment], login: str) -> Comment | None:
+    """Anyone can paste the marker, so the author must match as well."""
+    ours = (c for c in comments if c.user and c.user.login.casefold() == login.casefold())
+    return next(filter(is_marked, ours), None)
+
+
+def header(bookmark: Bookmark) -> str:
+    return f"{MARKER}\n<!-- machinist:bookmark {msgspec.json.encode(bookmark).decode()} -->"
+
+
+def read_bookmark(comment: Comment) -> Bookmark | None:
+    if not (match := _BOOKMARK.search(comment.body)):
+        return None
+    try:
+        bookmark = msgspec.json.decode(match[1], type=Bookmark)
+    except msgspec.DecodeError:
+        return None
+    return bookmark if 0 <= bookmark.repairs <= _REPAIRS_MAX else None

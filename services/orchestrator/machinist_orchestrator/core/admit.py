@@ -1,0 +1,59 @@
+"""Which inputs are news. A repeated or superseded one is not logged, and changes nothing."""
+
+from typing import assert_never
+
+from machinist_events import schema as ev
+from machinist_events.steps import DUTIES
+from machinist_orchestrator.core.assignment import has_news
+from machinist_orchestrator.core.state import Run
+
+
+def may_tell(caller: str, run: Run | None, event: ev.Input) -> bool:
+    """A worker reports on its own kinds of step alone, so no runner can give a gate's verdict."""
+    if isinstance(event, ev.Report):
+        step = run.step(event.step) if run else None
+        return step is None or DUTIES[step.kind].worker == caller
+    return caller == "intake" and not isinstance(event, ev.SlotGranted | ev.TimerFired)
+
+
+def accepts(run: Run | None, event: ev.Input) -> bool:
+    if run is None:
+        return isinstance(event, ev.Assigned | ev.Refused)
+    working = run.rest is None
+    watched = working or run.phase == "ready-for-review"
+    match event:
+        case ev.Recovered():
+            return False
+        case ev.Assigned():
+            is_new = event.run_id != run.run_id
+            return is_new and not working and (not watched or has_news(run, event))
+        case ev.Refused():
+            return True
+        case ev.PolicyAmended():
+            return working and event.policy != run.policy
+        case ev.SlotGranted():
+            return working and not run.has_slot
+        case ev.StepSucceeded(step=id, attempt=attempt, result=result):
+            step = run.step(id)
+            fits = step is not None and isinstance(result, DUTIES[step.kind].results)
+            return fits and run.is_current(id, attempt)
+        case ev.StepFailed() | ev.StepLost():
+            return run.is_current(event.step, event.attempt)
+        case ev.TimerFired():
+            return event.timer in run.timers
+        case ev.HeadMoved(head=head, previous_sha=previous):
+            # Our own push can be seen on GitHub before its result is in the log.
+            is_ours = head.sha in (run.pushed_sha, run.revision.sha)
+            return watched and previous == run.pushed_sha and not is_ours
+        case ev.ChecksReported(sha=sha, checks=checks):
+            current = run.round
+            if current is None or (current.outcome, current.sha) != ("open", sha):
+                return False
+            return working and current.checks != checks
+        case ev.Closed(what=what):
+            is_open = run.pull is not None and not run.pull.closed
+            return is_open if what == "pull request" else working
+        case ev.Cancelled():
+            return working
+        case _:
+            assert_never(event)

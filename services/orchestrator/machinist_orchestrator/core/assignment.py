@@ -1,0 +1,157 @@
+"""Taking an issue on, for the first time or again. Git and GitHub outrank what was recorded."""
+
+from copy import replace
+
+from machinist_events.issue import Bookmark, Found, Remark
+from machinist_events.schema import Assigned, Recovered
+from machinist_orchestrator.core.head import moved_to, under_policy
+from machinist_orchestrator.core.state import Halt, Run, ask
+
+_GO_ON = "Assign the issue again to go on from what GitHub shows."
+
+
+def begin(event: Assigned) -> Run:
+    found = event.found
+    run = Run(
+        run_id=event.run_id,
+        job=event.job,
+        issue=event.issue,
+        base_branch=event.base_branch,
+        base_sha=event.base_sha,
+        policy=event.policy,
+        remarks=event.remarks,
+        head=found.head,
+        pushed_sha=found.head.sha if found.head else None,
+        pull=found.pull if found.head else None,
+    )
+    if isinstance(event, Recovered):
+        return _recover(run, event)
+    if found.head:
+        reason = f"The branch {run.issue.branch} exists, and no record says that it is ours."
+        halt = ask("conflict", reason, f"Delete the branch to start afresh. Or: {_GO_ON}")
+        return replace(run, halt=halt)
+    return replace(run, halt=_rival(found))
+
+
+def resume(run: Run, event: Assigned) -> Run:
+    found, remarks = event.found, _unheard(run, event)
+    reworded = _is_reworded(run, event)
+    # What people say to a blocked issue is about the outage, and asks for no change to the code.
+    asked_for_more = reworded or (bool(remarks) and run.phase != "blocked")
+    halt = _closed_pull(found) or _lost_branch(run, found)
+    if not (run.plan or run.head or remarks):
+        halt = halt or _rival(found)
+    if run.head is None:
+        run = replace(
+            run,
+            plan=None if reworded else run.plan,
+            baseline=run.baseline if event.base_sha == run.base_sha else None,
+        )
+    if run.rest and run.rest.cause == "baseline":
+        run = replace(run, baseline=None)
+    run = _as_found(under_policy(run, event.policy), found)
+    return replace(
+        run,
+        run_id=event.run_id,
+        job=event.job,
+        issue=event.issue,
+        base_branch=event.base_branch,
+        base_sha=event.base_sha,
+        remarks=(*run.remarks, *remarks),
+        rework=run.head is not None and (run.rework or asked_for_more),
+        rest=None,
+        halt=halt,
+        allowance_due=True,
+    )
+
+
+def has_news(run: Run, event: Assigned) -> bool:
+    head = event.found.head
+    return (
+        bool(_unheard(run, event))
+        or _is_reworded(run, event)
+        or (head.sha if head else None) != run.pushed_sha
+        or event.found.pull != run.pull
+    )
+
+
+def _unheard(run: Run, event: Assigned) -> tuple[Remark, ...]:
+    heard = {(remark.id, remark.body) for remark in run.remarks}
+    return tuple(remark for remark in event.remarks if (remark.id, remark.body) not in heard)
+
+
+def _is_reworded(run: Run, event: Assigned) -> bool:
+    return (event.issue.title, event.issue.body) != (run.issue.title, run.issue.body)
+
+
+def _as_found(run: Run, found: Found) -> Run:
+    if found.head is None:
+        if run.pushed_sha is None:
+            return run
+        return replace(moved_to(run, None), pushed_sha=None, pull=None, plan=None, baseline=None)
+    is_ours = run.head is not None and found.head.sha in (run.pushed_sha, run.head.sha)
+    run = run if is_ours else moved_to(run, found.head)
+    return replace(run, pushed_sha=found.head.sha, pull=found.pull)
+
+
+def _recover(run: Run, event: Recovered) -> Run:
+    repairs = event.bookmark.repairs if event.bookmark else 0
+    # Allowances come whole, so the one that was interrupted ends at the next multiple.
+    allowance = max(1, event.policy.strikes - 1)
+    repairs_max = max(event.policy.strikes - 1, -(-repairs // allowance) * allowance)
+    asked_for_more = event.unheard and event.rested in ("ready-for-review", "needs-human")
+    rival = None if run.head or event.unheard else _rival(event.found)
+    return replace(
+        run,
+        repairs=repairs,
+        repairs_max=repairs_max,
+        allowance_due=event.rested is not None,
+        rework=run.head is not None and asked_for_more,
+        halt=_closed_pull(event.found) or _disagreement(run, event.bookmark) or rival,
+    )
+
+
+def _disagreement(run: Run, bookmark: Bookmark | None) -> Halt | None:
+    shown = run.pull.number if run.pull else None
+    if bookmark is None:
+        reason = "The state comment was edited, and its record can no longer be read."
+    elif bookmark.branch not in (None, run.issue.branch):
+        reason = f"The state comment names the branch {bookmark.branch}, not {run.issue.branch}."
+    elif bookmark.branch and run.head is None:
+        reason = f"The state comment names the branch {bookmark.branch}, which no longer exists."
+    elif bookmark.pull_request not in (None, shown):
+        reason = (
+            f"The state comment names pull request {bookmark.pull_request}, "
+            f"but the branch has {f'pull request {shown}' if shown else 'none'}."
+        )
+    else:
+        return None
+    return ask("conflict", reason, _GO_ON)
+
+
+def _closed_pull(found: Found) -> Halt | None:
+    if not (found.head and found.pull and found.pull.closed):
+        return None
+    return ask(
+        "closed",
+        f"Pull request {found.pull.number} is closed.",
+        "Reopen it to go on, or delete its branch to start afresh. Then assign the issue again.",
+    )
+
+
+def _lost_branch(run: Run, found: Found) -> Halt | None:
+    was_closed = run.pull is not None and run.pull.closed
+    if found.head or run.pushed_sha is None or was_closed:
+        return None
+    reason = f"The branch {run.issue.branch} no longer exists; it was at {run.pushed_sha}."
+    return ask("conflict", reason, "Restore it, or leave it to start afresh. " + _GO_ON)
+
+
+def _rival(found: Found) -> Halt | None:
+    if found.rival_url is None:
+        return None
+    return ask(
+        "conflict",
+        f"An open pull request already closes this issue: {found.rival_url}",
+        "Close it, or say in a comment that a second one is wanted. Then assign the issue again.",
+    )

@@ -1,0 +1,196 @@
+"""The fold. It applies decisions as they were recorded, so a log opens under any later rules."""
+
+from collections.abc import Iterable
+from copy import replace
+from typing import Any, assert_never
+
+from machinist_events import schema as ev
+from machinist_events import steps as results
+from machinist_events.faults import Fault
+from machinist_events.issue import Revision
+from machinist_events.story import Round, Step
+from machinist_events.usage import Tokens
+from machinist_orchestrator.core import assignment
+from machinist_orchestrator.core.head import moved_to, under_policy
+from machinist_orchestrator.core.state import Halt, Run, ask
+
+_ANSWER = "Answer in a comment on the issue, then assign it again."
+_READY = Halt(
+    "ready-for-review",
+    "ready",
+    "The head passed the review and the gate, and the pull request is ready.",
+    "Review the pull request, and merge it if you agree.",
+)
+_LOST = Fault(
+    "transient",
+    "The worker stopped before it reported",
+    "Find out why workers die, such as a lack of memory.",
+)
+
+
+def fold(run: Run | None, events: Iterable[ev.Event]) -> Run | None:
+    for event in events:
+        if run is not None:
+            run = evolve(run, event)
+        elif isinstance(event, ev.Assigned):
+            run = assignment.begin(event)
+    return run
+
+
+def evolve(run: Run, event: ev.Event) -> Run:
+    if isinstance(event, ev.Decided):
+        return _decided(run, event)
+    return _told(replace(run, sealed=False) if run.sealed else run, event)
+
+
+def _told(run: Run, event: ev.Input) -> Run:
+    match event:
+        case ev.Assigned():
+            return assignment.resume(run, event)
+        case ev.Refused():
+            return run
+        case ev.PolicyAmended():
+            return under_policy(run, event.policy)
+        case ev.SlotGranted():
+            return replace(run, has_slot=True)
+        case ev.StepSucceeded() | ev.StepFailed() | ev.StepLost():
+            return _reported(run, event)
+        case ev.TimerFired(timer=name):
+            timers = frozendict((n, at) for n, at in run.timers.items() if n != name)
+            return replace(run, timers=timers, elapsed=run.elapsed | {name})
+        case ev.HeadMoved():
+            return _overtaken(run, event.head)
+        case ev.ChecksReported():
+            return _in_round(run, checks=event.checks)
+        case ev.Closed():
+            return _closed(run, event.what, event.merged_by)
+        case ev.Cancelled():
+            reason = f"Cancelled by {event.actor}."
+            return replace(run, halt=ask("cancelled", reason, "Assign the issue again to go on."))
+        case _:
+            assert_never(event)
+
+
+def _decided(run: Run, event: ev.Decision) -> Run:
+    match event:
+        case ev.StepRequested(step=id, kind=kind, attempt=attempt):
+            if step := run.step(id):
+                return _with_step(run, replace(step, attempt=attempt, status="working"))
+            run = _with_step(run, Step(id=id, kind=kind, attempt=attempt))
+            return replace(run, step_count=run.step_count + 1)
+        case ev.StepWithdrawn():
+            return _without_step(run, event.step)
+        case ev.TimerSet():
+            return replace(run, timers=run.timers | {event.timer: event.wake_at_ms})
+        case ev.AllowanceGranted():
+            return replace(run, repairs_max=event.repairs_max, allowance_due=False)
+        case ev.RoundOpened():
+            return replace(run, round=Round(number=event.round, sha=event.sha))
+        case ev.RoundStruck():
+            return _in_round(run, outcome="struck")
+        case ev.RoundPassed():
+            return _in_round(run, outcome="passed")
+        case ev.Rested():
+            rest = replace(event, seq=0, at_ms=0, prev="")  # the same, stored or just decided
+            return replace(
+                run, rest=rest, halt=None, has_slot=False, timers=frozendict(), elapsed=frozenset()
+            )
+        case ev.Sealed():
+            return replace(run, sealed=True)
+        case _:
+            assert_never(event)
+
+
+def _reported(run: Run, event: ev.StepSucceeded | ev.StepFailed | ev.StepLost) -> Run:
+    step = run.step(event.step)
+    assert step is not None, "only a report on an open step is logged"
+    if not isinstance(event, ev.StepLost) and event.provenance:
+        run = _accounted(run, step, event.provenance)
+    if isinstance(event, ev.StepSucceeded):
+        return _succeeded(_without_step(run, step.id), step, event.result)
+    fault = event.fault if isinstance(event, ev.StepFailed) else _LOST
+    failures = step.failures + (fault.kind != "limit")
+    return _with_step(run, replace(step, status="failed", fault=fault, failures=failures))
+
+
+def _succeeded(run: Run, step: Step, result: results.Result) -> Run:
+    match result:
+        case results.Plan():
+            return replace(run, plan=result)
+        case results.Question(text=text):
+            halt = ask("question", f"The {step.kind} asks: {text}", _ANSWER)
+            return replace(run, halt=halt, questions=(*run.questions, text))
+        case results.Change():
+            return _changed(run, step, result)
+        case results.Review():
+            return _reviewed(run, step.kind, result.findings)
+        case results.Challenge():
+            return _in_round(run, verdicts=result.verdicts)
+        case results.Prose():
+            return replace(run, prose=result)
+        case results.Tested() if step.kind == "baseline":
+            return replace(run, baseline=result.trial)
+        case results.Tested():
+            return _in_round(_reviewed(run, "gate", result.findings), gate=result)
+        case results.Pushed():
+            return replace(run, pushed_sha=result.sha)
+        case results.Opened():
+            return replace(run, pull=result.pull)
+        case results.Readied():
+            return replace(run, halt=_READY)
+        case results.Overtaken():
+            return _overtaken(run, result.head)
+        case results.Gone():
+            return _closed(run, result.what, None)
+        case _:
+            assert_never(result)
+
+
+def _changed(run: Run, step: Step, change: results.Change) -> Run:
+    if step.kind == "fixer":
+        run = replace(run, repairs=run.repairs + 1, rework=False)
+    elif change.head is None:
+        reason = f"The implementer changed nothing, and says: {change.summary}"
+        return replace(run, halt=ask("question", reason, _ANSWER))
+    run = replace(run, summaries=(*run.summaries, change.summary))
+    return moved_to(run, change.head or run.head)
+
+
+def _overtaken(run: Run, head: Revision) -> Run:
+    return replace(moved_to(run, head), pushed_sha=head.sha, rest=None)
+
+
+def _closed(run: Run, what: results.Closable, merged_by: str | None) -> Run:
+    if what != "issue" and run.pull:
+        run = replace(run, pull=replace(run.pull, closed=True))
+    if run.rest:
+        return run
+    how = "deleted" if what == "branch" else f"merged by {merged_by}" if merged_by else "closed"
+    next_action = "Nothing, unless the work should go on: then undo that, and assign it again."
+    return replace(run, halt=ask("closed", f"The {what} was {how}.", next_action))
+
+
+def _accounted(run: Run, step: Step, provenance: results.Provenance) -> Run:
+    if provenance.tokens.total:
+        spent = run.spent.get(step.kind, Tokens()) + provenance.tokens
+        run = replace(run, spent=run.spent | {step.kind: spent})
+    return replace(run, refused_hosts=run.refused_hosts | provenance.refused_hosts)
+
+
+def _reviewed(run: Run, source: str, findings: tuple[results.Finding, ...]) -> Run:
+    assert run.round is not None
+    return _in_round(run, reviews=run.round.reviews | {source: findings})
+
+
+def _in_round(run: Run, **changes: Any) -> Run:
+    assert run.round is not None
+    return replace(run, round=replace(run.round, **changes))
+
+
+def _with_step(run: Run, step: Step) -> Run:
+    steps = {each.id: each for each in run.steps} | {step.id: step}
+    return replace(run, steps=tuple(steps.values()))
+
+
+def _without_step(run: Run, id: str) -> Run:
+    return replace(run, steps=tuple(step for step in run.steps if step.id != id))
