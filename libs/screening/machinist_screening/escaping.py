@@ -16,7 +16,7 @@ _CODE_SPAN = re.compile(r"(?<!`)(``?)(?!`)(.+?)(?<!`)\1(?!`)")
 _INLINE_SYNTAX = re.compile(
     r"""
       [`|] | (?<![ ])\* | \*(?![ ]) | \\(?![\w ]) | \\(?=_)
-    | (?<![_~]) [_~]++ (?![^\W_])    # only a run that could close, so `_private` stays as it is
+    | (?<![ _~]) [_~]++ (?![^\W_])   # only a run that could close, so `_private` stays as it is
     """,
     re.VERBOSE,
 )
@@ -42,7 +42,10 @@ def inline(text: str) -> str:
         _span(piece[2]) if isinstance(piece, re.Match) else _literal(piece)
         for piece in _pieces(inert(text))
     )
-    return (BREAK if _STARTS_BLOCK.match(shown) else "") + shown + seal(text)
+    before = BREAK if _STARTS_BLOCK.match(shown) else ""
+    # Our next character could complete an image, a tag, an entity or a link.
+    after = BREAK if text.endswith(("!", "<", "&", "]")) else seal(text)
+    return before + shown + after
 
 
 def code(text: str) -> str:
@@ -59,9 +62,8 @@ def block(text: str, language: str = "") -> str:
 
 def prose(text: str) -> str:
     """Paragraphs, lists, emphasis, code and tables, with headings reduced to bold lines."""
-    return "\n".join(_prose_lines(iter(text.strip().split("\n")))).strip("\n") + (
-        f"\n{BREAK}" if seal(text.rstrip()) else ""
-    )
+    shown = "\n".join(_prose_lines(iter(text.strip().split("\n")))).strip("\n")
+    return shown if shown.endswith(f"\n{FENCE}") else shown + seal(text)
 
 
 def quote(text: str) -> str:

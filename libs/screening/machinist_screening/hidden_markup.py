@@ -33,14 +33,21 @@ _IN_HTML = re.compile(
     """,
     re.VERBOSE,
 )
+# GitHub's parser follows parentheses in an address to a depth of 32.
+_PARENTHESISED = r"\((?:[^\s()]|" * 32 + "(?!)" + r")*+\)" * 32
 _TARGET = re.compile(
     rf"""\( {_SPACE}*+
-    (?P<address> <[^<>\n]*+> | (?: \\. | [^\s()] | \( (?:[^\s()]|\([^\s()]*+\))*+ \) )*+ )
+    (?P<address> <[^<>\n]*+> | (?: \\. | [^\s()] | {_PARENTHESISED} )*+ )
     (?: {_SPACE}++ (?: "(?:\\.|[^"])*+" | '(?:\\.|[^'])*+' | \((?:\\.|[^()])*+\) ) )?
     {_SPACE}*+ \)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _LABEL = re.compile(r"\[((?:\\.|[^\[\]]){0,999}+)\]")
+_ELEMENTS = frozenset(
+    {"a", "b", "blockquote", "br", "code", "del", "details", "div", "em", "i", "kbd", "li", "ol"}
+    | {"p", "pre", "span", "strong", "sub", "summary", "sup", "table", "tbody", "td", "th"}
+    | {"thead", "tr", "ul", *(f"h{level}" for level in range(1, 7))}
+)
 _ASIDE_ENDS = frozendict({"<!--": "-->", "<?": "?>", "<![CDATA[": "]]>"})
 
 
@@ -55,7 +62,7 @@ class Reader:
     def __init__(self, text: str, defined: Container[str], *, is_html: bool = False) -> None:
         self.used: set[str] = set()
         self._text, self._defined, self._is_html = text, defined, is_html
-        self._position = 0
+        self._position = self._tag_end = 0
         self._shown: list[str] = []
         self._brackets: list[tuple[int, re.Match[str]]] = []
         self._last_ends = {end: text.rfind(end) for end in (*_ASIDE_ENDS.values(), ">")}
@@ -79,7 +86,7 @@ class Reader:
             case "aside":
                 return self._aside(found)
             case "tag":
-                return _bare_tag(found)
+                return self._tag(found)
             case "entity" if not without_invisible(html.unescape(found[0])):
                 return ""
             case "opens":
@@ -125,12 +132,13 @@ class Reader:
             return IMAGE_NOTE if is_image else ""
         return ending
 
-
-def _bare_tag(tag: re.Match[str]) -> str:
-    """A short name stays, though GitHub may not show it, because `List<T>` needs its `<T>`."""
-    name = tag["name"]
-    if name.lower() in {"image", "img"}:
-        return IMAGE_NOTE
-    if len(name) > TAG_NAME_CHARACTERS_MAX:
-        return ""
-    return f"</{name}>" if tag[0].startswith("</") else f"<{name}>"
+    def _tag(self, tag: re.Match[str]) -> str:
+        """A lone name stays, though GitHub may not show it, because `List<T>` needs its `<T>`."""
+        name = tag["name"]
+        is_chained = self._tag_end > 0 and not self._text[self._tag_end : tag.start()].strip()
+        self._tag_end = tag.end()
+        if name.lower() in {"image", "img"}:
+            return IMAGE_NOTE
+        if name.lower() not in _ELEMENTS and (is_chained or len(name) > TAG_NAME_CHARACTERS_MAX):
+            return ""
+        return f"</{name}>" if tag[0].startswith("</") else f"<{name}>"

@@ -22,7 +22,7 @@ class Sighting(NamedTuple):
 # The vendors that matter most get rules of our own. Kingfisher's lack the newest forms, want
 # certain characters after a token, and report an AWS key only beside its secret half.
 _SHAPES = (
-    ("GitHub token", rb"ghs_\d++_[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}+"),
+    ("GitHub token", rb"ghs_\d++_[\w-]{8,512}+\.[\w-]{8,}+\.[\w-]{8,}+"),
     ("GitHub token", rb"gh[pousr]_[A-Za-z0-9]{36,}+"),
     ("GitHub token", rb"github_pat_[A-Za-z0-9]{22}_[A-Za-z0-9]{50,}+"),
     ("Anthropic key", rb"sk-ant-[a-z]{3,8}\d\d-[\w-]{40,}+"),

@@ -36,6 +36,7 @@ _COMMAND = re.compile(
       (?<![a-z0-9]) @ (?![\s@])                                   # a mention, not an address
     | < (?= !-- | /? (?: a|audio|details|embed|h[1-6]|iframe|image|img|link|object|picture
                        | script|source|style|summary|svg|video ) \b )
+    | (?<![\w\#]) ! (?=\[)                                        # an image
     | machinist: (?=foreman)                                      # our marker
     | \[ (?= (?:skip|no)[ _-]\w{1,20}\] | \w{1,20}[ _-]skip\] )   # [skip ci] and its kin
     | \*\*\*no_ (?=ci)
@@ -44,15 +45,13 @@ _COMMAND = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _MARKUP = re.compile(r"<(?=[A-Za-z/!?])|&(?=#|\w++;)|\](?=\()")
-_OPEN_END = re.compile(
-    rf"(?:[!<&\]]|(?:{_however_formatted(*_KEYWORDS)})[*_~`:\s]*+)\Z", re.IGNORECASE
-)
+_LAST_KEYWORD = re.compile(rf"(?:{_however_formatted(*_KEYWORDS)})[*_~`:\s]*+\Z", re.IGNORECASE)
 
 
 def disarm(text: str) -> str:
     """Switch off all that may act even inside a fenced block."""
     text = _REFERENCE.sub(lambda found: found["harmless"] or found[0] + BREAK, text)
-    # `vec![1]` is left alone unless something here could give an image its address.
+    # Rust's `vec![1]` is left alone unless something here could give an image its address.
     if re.search(r"\][(\[:]", text):
         text = text.replace("![", f"!{BREAK}[")
     return break_after(_COMMAND, text)
@@ -64,8 +63,8 @@ def inert(text: str) -> str:
 
 
 def seal(text: str) -> str:
-    """What must follow `text` so that the next words cannot complete a trigger that it began."""
-    return BREAK if _OPEN_END.search(text) else ""
+    """What must follow `text`, lest its last word close an issue that we name next."""
+    return BREAK if _LAST_KEYWORD.search(text) else ""
 
 
 def break_after(pattern: re.Pattern[str], text: str) -> str:
