@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 from machinist_config.values import Duration
 from machinist_events.faults import Fault
-from machinist_gateway.permit import Upstream
+from machinist_gateway.permit import Upstream, url_variable
 
 PAUSE_DEFAULT_S = 30
 PAUSE_MAX_S = 24 * 3600
@@ -22,7 +22,7 @@ def diagnose(
     upstream: Upstream, status: int, headers: Mapping[str, str], error: object, now_s: float
 ) -> Fault:
     """`error` is the vendor's error object, and header names are in lower case."""
-    key = upstream.key_variable or f"{upstream.vendor.upper()}_API_KEY"
+    key = upstream.key_variable
     if status == 401:
         # Without the vendor's words, which quote a part of the key.
         cause = f"The model endpoint rejected the key in {key} (401)."
@@ -40,7 +40,8 @@ def diagnose(
         remedy = "The work goes on when the limit resets."
         return Fault("limit", cause, remedy, _pause_s(headers, now_s))
     if status == 404 or 300 <= status < 400:
-        return Fault("permanent", cause, f"Check the model's name and {_url_variable(upstream)}.")
+        remedy = f"Check the model's name and {url_variable(upstream.vendor)}."
+        return Fault("permanent", cause, remedy)
     return Fault("transient", cause, _outage_remedy(upstream))
 
 
@@ -50,16 +51,12 @@ def outage(upstream: Upstream, what: str) -> Fault:
 
 def untrusted(upstream: Upstream) -> Fault:
     cause = "The model endpoint's certificate is not trusted."
-    remedy = f"Check {_url_variable(upstream)}, or name its authority in gateway.ca_file."
+    remedy = f"Check {url_variable(upstream.vendor)}, or name its authority in gateway.ca_file."
     return Fault("permanent", cause, remedy)
 
 
-def _url_variable(upstream: Upstream) -> str:
-    return f"{upstream.vendor.upper()}_BASE_URL"
-
-
 def _outage_remedy(upstream: Upstream) -> str:
-    return f"If this lasts, check the vendor's status and {_url_variable(upstream)}."
+    return f"If this lasts, check the vendor's status and {url_variable(upstream.vendor)}."
 
 
 def _pause_s(headers: Mapping[str, str], now_s: float) -> float:

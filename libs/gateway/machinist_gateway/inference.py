@@ -35,8 +35,8 @@ _SEARCH_MODEL = re.compile(r"-search-(preview|api)|:online")
 _SCHEMA_FIELDS = frozenset({"input_schema", "parameters", "schema"})
 
 
-def vet(endpoint: str, body: bytes) -> bytes:
-    """The request to send, written anew so that the vendor reads exactly what was checked."""
+def vet(endpoint: str, body: bytes) -> Json:
+    """The request to send in place of `body`, so that the vendor reads exactly what was checked."""
     try:
         request = msgspec.json.decode(body, type=dict[str, Any])
     except (ValueError, RecursionError) as error:
@@ -46,7 +46,7 @@ def vet(endpoint: str, body: bytes) -> bytes:
     if endpoint == CHAT and request.get("stream"):
         # Without this, a Chat Completions stream reports no usage.
         request["stream_options"] = {"include_usage": True}
-    return msgspec.json.encode(request)
+    return request
 
 
 def _server_features(request: Json) -> Iterator[str]:

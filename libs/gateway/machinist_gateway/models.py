@@ -24,6 +24,7 @@ from machinist_gateway.wire import Headers, RefusedError, Wire, end_to_end, gath
 BODY_MAX_BYTES = 32 * 1024 * 1024
 CALLS_AT_ONCE_MAX = 4  # the most by which one step can overshoot the allowance
 
+_MODEL_LENGTH_MAX = 200
 # The status on which each vendor's agent gives up at once.
 _STOP: frozendict[Vendor, int] = frozendict({"anthropic": 402, "openai": 400})
 _ENCODING = (b"content-length", b"content-encoding", b"accept-encoding")
@@ -71,7 +72,9 @@ class ModelRoutes:
                 self.traffic.over_budget = True
                 self.exhausted.set()
                 raise RefusedError(_STOP[vendor], "the issue has used up its tokens.")
-            call = _Call(upstream, client, body)
+            if isinstance(model := body.get("model"), str):
+                self.traffic.model = model[:_MODEL_LENGTH_MAX]
+            call = _Call(upstream, client, msgspec.json.encode(body))
             try:
                 await call.make(self.session, url, self.uplink.proxy_for_url(url), request)
             finally:

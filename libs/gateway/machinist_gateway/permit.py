@@ -10,6 +10,10 @@ from machinist_events.usage import Tokens
 type Vendor = Literal["anthropic", "openai"]
 
 
+def url_variable(vendor: Vendor) -> str:
+    return f"{vendor.upper()}_BASE_URL"
+
+
 @dataclass(frozen=True)
 class Upstream:
     """A model endpoint and its real credential, which never enters a sandbox."""
@@ -17,7 +21,7 @@ class Upstream:
     vendor: Vendor
     base_url: str
     headers: frozendict[str, str] = field(repr=False)
-    key_variable: str | None = None  # where the credential came from, if not `VENDOR_API_KEY`
+    key_variable: str = "the model key's variable"  # named in a remedy
 
 
 @dataclass
@@ -48,3 +52,4 @@ class Traffic:
     refused: dict[str, str] = field(default_factory=dict)  # host: the key that would allow it
     over_budget: bool = False
     model_fault: Fault | None = None  # why the last model call failed, if it did
+    model: str | None = None  # the one that the last call asked for
