@@ -1,0 +1,161 @@
+"""Puts commits' files in place, and keeps what `setup` made apart from them."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from machinist_sandbox.inside.exchange import erase
+from machinist_sandbox.inside.tree import EMAIL, LOOSE_STAT, NAME, Tree
+
+# Package managers check what they take from these, so an earlier commit's are safe to start from.
+_DOWNLOADS = (
+    ".cache/pip/http-v2",
+    ".cache/pypoetry/artifacts",
+    ".cache/uv",
+    ".cache/yarn",
+    ".cargo/registry/cache",
+    ".gradle/caches/modules-2",
+    ".local/share/pnpm/store",
+    ".npm/_cacache",
+    "go/pkg/mod/cache/download",
+)
+_COMMANDS_CONFIG = f"""\
+[core]
+\trepositoryformatversion = 0
+\tcheckStat = minimal
+\ttrustCtime = false
+[user]
+\tname = {NAME}
+\temail = {EMAIL}
+[gc]
+\tauto = 0
+"""
+
+
+def receive(tree: Tree) -> None:
+    _init(tree.notes)
+    subprocess.run(
+        ["git", "index-pack", "--stdin"], env=tree.env, stdout=subprocess.DEVNULL, check=True
+    )
+
+
+def check_out(tree: Tree, commit: str) -> None:
+    tree.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+    tree.remember({})
+    _settle(tree, commit)
+
+
+def copy(tree: Tree) -> None:
+    history = tree.paths["history"]
+    _init(tree.notes)
+    (tree.notes / "objects/info/alternates").write_text(f"{history}/objects\n")
+    for name in ("HEAD", "index", "residue.json"):
+        shutil.copy2(history / name, tree.notes / name)
+    _copy(tree.paths["seed-files"], tree.files)
+    copy_home(tree)
+
+
+def copy_home(tree: Tree) -> None:
+    _copy(tree.paths["seed-home"], tree.paths["home"])
+
+
+def copy_downloads(tree: Tree) -> None:
+    for folder in _DOWNLOADS:
+        source = tree.paths["seed-home"] / folder
+        if source.is_dir() and source.resolve() == source:
+            _copy(source, tree.paths["home"] / folder)
+
+
+def survey(tree: Tree) -> None:
+    """Note everything that differs from the commit as `setup`'s doing."""
+    tree.remember(tree.edited(*LOOSE_STAT) | _untracked(tree))
+
+
+def advance(tree: Tree, commit: str) -> None:
+    """Go to another commit when nothing but `setup` has run here."""
+    if commit != tree.git("rev-parse", "HEAD"):
+        changed = _move(tree, commit)
+        kept = {path: mark for path, mark in tree.recall().items() if mark and path not in changed}
+        tree.remember(kept | _untracked(tree))
+
+
+def switch(tree: Tree, commit: str) -> None:
+    residue = tree.recall()
+    _restore(tree, (path for path, mark in tree.edited().items() if residue.get(path) != mark))
+    _move(tree, commit)
+
+
+def scrub(tree: Tree) -> None:
+    """Leave a fresh checkout of the current commit."""
+    _restore(tree, tree.edited())
+    untracked = tree.names("ls-files", "--others", "--directory")
+    erase(tree.files / ".git", *(tree.files / path for path in untracked))
+    _settle(tree, tree.git("rev-parse", "HEAD"))
+
+
+def _move(tree: Tree, commit: str) -> set[str]:
+    """Rewrite the files in which the two commits differ, and name them."""
+    changed = set(tree.names("diff-tree", "-r", "--name-only", "HEAD", commit))
+    before = {path: _modified_s(tree.files / path) for path in changed}
+    tree.git(*LOOSE_STAT, "read-tree", "--reset", "-u", "HEAD", commit)
+    if any(Path(path).name == ".gitattributes" for path in changed):
+        residue = tree.recall()
+        others = [path for path in tree.names("ls-files") if path not in residue]
+        tree.git("read-tree", commit)  # or git would skip the files that it knows to be untouched
+        _restore(tree, others)
+    for path, old_s in before.items():
+        # Python and pytest reuse their bytecode while a file's size and second stay the same.
+        if old_s and 0 < _modified_s(tree.files / path) <= old_s:
+            os.utime(tree.files / path, (old_s + 1, old_s + 1))
+    _settle(tree, commit)
+    return changed
+
+
+def _modified_s(path: Path) -> int:
+    """0 unless this is a regular file that no link leads to."""
+    with suppress(OSError):
+        if path.is_file() and path.resolve() == path:
+            return int(path.stat().st_mtime)
+    return 0
+
+
+def _restore(tree: Tree, paths: Iterable[str]) -> None:
+    tree.git("checkout-index", "--force", "-u", "-z", "--stdin", paths=paths)
+
+
+def _untracked(tree: Tree) -> dict[str, str]:
+    listed = tree.names("ls-files", "--others", "--directory", "--no-empty-directory")
+    return {path.removesuffix("/"): "" for path in listed}
+
+
+def _settle(tree: Tree, commit: str) -> None:
+    """Point both git directories at the commit. In the commands' own, no link is followed."""
+    (tree.notes / "HEAD").write_text(f"{commit}\n")
+    own = tree.files / ".git"
+    if not own.is_dir(follow_symlinks=False):
+        erase(own)
+        (own / "objects/info").mkdir(parents=True)
+        (own / "hooks").mkdir()
+        (own / "config").write_text(_COMMANDS_CONFIG)
+        lenders = "".join(f"{tree.paths[slot]}/objects\n" for slot in ("history", "notes"))
+        (own / "objects/info/alternates").write_text(lenders)
+    erase(*(own / name for name in ("HEAD", "index", "packed-refs", "refs")))
+    (own / "refs/heads").mkdir(parents=True)
+    (own / "refs/heads/work").write_text(f"{commit}\n")
+    (own / "HEAD").write_text("ref: refs/heads/work\n")
+    shutil.copy2(tree.notes / "index", own / "index")
+
+
+def _init(notes: Path) -> None:
+    if not (notes / "HEAD").exists():
+        (notes / "objects/info").mkdir(parents=True)
+        (notes / "refs").mkdir()
+        (notes / "HEAD").write_text("ref: refs/heads/work\n")
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["cp", "-a", "--reflink=auto", f"{source}/.", target], check=True)
