@@ -40,7 +40,7 @@ lint: ## Check format, style, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 fmt: ## Format the code and apply safe fixes
 	$(PROVIDE) dev
