@@ -27,6 +27,7 @@ ATTACKS = [
     *("![a](//example.com/a)", "![a]\n\n[a]: //example.com/a", "[a]: //example.com", "[^a]: b"),
     *("[skip ci]", "[CI SKIP]", "[no ci]", "[skip actions]", "***NO_CI***"),
     *("Co-authored-by: a <a@example.com>", "skip-checks: true", "quick fix", "wow!", "![a]"),
+    *("a![b](//example.com/a)", "`![a]`", "a!["),
     *("```", "~~~", "`" * 300, "# Verdict", "Verdict\n---", "- # Verdict", "> [!NOTE]\n> a"),
     *("a | b", "`a | b`", "`</summary><b>`", "a**", "a](b)", "a]", "a\\", "- ```\n  a\n```\n<b>"),
 ]
@@ -180,6 +181,11 @@ def test_two_values_cannot_join_into_a_trigger():
 def test_a_value_cannot_end_our_link_or_our_bold():
     page = Page(render(t"[{'a] b'}](https://example.com) **{'c** d'}**"))
     assert page.html == '<p><a href="https://example.com">a] b</a> <strong>c** d</strong></p>\n'
+
+
+def test_a_link_shows_where_it_leads():
+    text = "[the docs](https://example.com)"
+    assert Page(render(t"{text}")).reading == Page(render(t"{text:prose}")).reading == text
 
 
 def test_a_url_cannot_leave_its_link():

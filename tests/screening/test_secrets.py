@@ -70,9 +70,11 @@ def test_overlapping_secrets_leave_nothing_behind():
     assert Secrets(["abcdefghij", "ghijklmnop"]).redact("-abcdefghijklmnop-") == "-[redacted]-"
 
 
-def test_nuls_and_surrogates_do_not_shift_a_redaction():
-    padding = "a\0" * 200
-    assert secrets.redact(f"{padding} {TOKENS['shopify']} \udc80") == f"{padding} [redacted] \udc80"
+@pytest.mark.parametrize(
+    "padding", ["a\0" * 2000, "a\0" * 2000 + "a", "\udc80"], ids=["even", "odd", "lone"]
+)
+def test_nuls_and_surrogates_do_not_shift_a_redaction(padding):
+    assert secrets.redact(f"{padding} {TOKENS['shopify']} ") == f"{padding} [redacted] "
 
 
 def test_a_value_too_short_to_tell_from_a_word_is_ignored():

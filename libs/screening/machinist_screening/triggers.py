@@ -52,7 +52,7 @@ def disarm(text: str) -> str:
     """Switch off all that may act even inside a fenced block."""
     text = _REFERENCE.sub(lambda found: found["harmless"] or found[0] + BREAK, text)
     # Rust's `vec![1]` is left alone unless something here could give an image its address.
-    if re.search(r"\][(\[:]", text):
+    if re.search(r"\][(\[:]", text) or text.rfind("![") > text.rfind("]"):
         text = text.replace("![", f"!{BREAK}[")
     return break_after(_COMMAND, text)
 
