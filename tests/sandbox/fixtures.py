@@ -12,6 +12,7 @@ from machinist_config.gateway import GatewaySettings
 from machinist_config.sandbox import SandboxSettings
 from machinist_gateway.gateway import open_gateway
 from machinist_sandbox.choice import open_sandbox
+from machinist_sandbox.docker.backend import HOME_LABEL, home_label
 
 IMAGE = os.environ.get("MACHINIST_TEST_IMAGE", "localhost/python:3.15")
 
@@ -33,10 +34,10 @@ def require(kind):
 
 def remove_volumes(home):
     """Remove all that a home has in the Docker engine. Call it before the home is deleted."""
-    marker = home / "sandboxes/docker/label"
-    if not marker.exists():
+    folder = home / "sandboxes/docker"
+    if not folder.exists():
         return
-    filters = {"label": f"machinist.home={marker.read_text()}"}
+    filters = {"label": f"{HOME_LABEL}={home_label(folder)}"}
     with closing(docker.from_env()) as client:
         for container in client.containers.list(all=True, filters=filters, ignore_removed=True):
             container.remove(force=True, v=True)

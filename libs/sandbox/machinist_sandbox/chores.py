@@ -28,7 +28,7 @@ async def perform(site: Site, *chores: Chore, stdin: IO[bytes] | None = None) ->
         async with (
             asyncio.timeout(_TIMEOUT_S),
             site.chore(request, output.write, errors.write) as process,
-            beside(_feed(process, stdin)),
+            beside(feed(process, stdin)),
         ):
             exit_code = await process.wait()
     except TimeoutError:
@@ -88,7 +88,8 @@ async def _pack(git_dir: Path, revisions: Sequence[str], pack: IO[bytes]) -> Non
         )
 
 
-async def _feed(process: Process, stdin: IO[bytes] | None) -> None:
+async def feed(process: Process, stdin: IO[bytes] | None) -> None:
+    """Send the byte for which an `inside` program waits, and then its input."""
     await process.send(b"\n")
     while stdin and (chunk := stdin.read(CHUNK_BYTES)):
         await process.send(chunk)

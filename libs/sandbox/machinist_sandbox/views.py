@@ -31,7 +31,7 @@ class Views:
     async def share(
         self, key: Hashable, build: Callable[[str], Awaitable[Snapshot]]
     ) -> AsyncIterator[Snapshot]:
-        view = self._views[key] = self._views.pop(key, None) or _View()
+        view = self._views[key] = self._views.pop(key, _View())
         view.users += 1
         try:
             async with view.building, AsyncExitStack() as attempt:
