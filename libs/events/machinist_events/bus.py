@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -44,15 +44,20 @@ class Bus:
     desk: Desk
     statuses: board.Statuses
     receipts: board.Receipts
+    _sending: set[asyncio.Task[None]] = field(default_factory=set)
 
     async def issues(self) -> list[IssueRef]:
         """The issues of this lane."""
         return [self.only] if self.only else list(await self.statuses.all())
 
-    async def announce(self, issue: IssueRef, step: str | None = None, text: str = "") -> None:
-        activity = msgspec.json.encode(Activity(step, text))
-        with suppress(*OUTAGES):
-            await self.client.publish(f"machinist.activity.{issue.key}", activity)
+    def announce(self, issue: IssueRef, step: str | None = None, text: str = "") -> None:
+        async def send(activity: bytes) -> None:
+            with suppress(*OUTAGES):
+                await self.client.publish(f"machinist.activity.{issue.key}", activity)
+
+        sending = asyncio.create_task(send(msgspec.json.encode(Activity(step, text))))
+        self._sending.add(sending)
+        sending.add_done_callback(self._sending.discard)
 
     @asynccontextmanager
     async def listening(self, hear: Callable[[IssueRef, Activity], None]) -> AsyncIterator[None]:

@@ -147,7 +147,7 @@ class Duty(Struct, frozen=True):
     results: tuple[type[Result], ...]
 
 
-DUTIES: frozendict[StepKind, Duty] = frozendict(
+DUTIES: frozendict[StepKind, Duty] = frozendict[StepKind, Duty](
     {
         "planner": Duty("agent-runner", (Plan, Question)),
         "implementer": Duty("agent-runner", (Change, Question)),

@@ -18,7 +18,7 @@ _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: Stri
     reviewThreads(first: 100, after: $after) {
       pageInfo { hasNextPage endCursor }
       nodes { isResolved path line
-        comments(last: 100) { nodes { id body createdAt author { login } } } } } } } }"""
+        comments(first: 100) { nodes { id body createdAt author { login } } } } } } } }"""
 _MARK_READY = """mutation($id: ID!) {
   markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }"""
 _MARK_DRAFT = """mutation($id: ID!) {

@@ -65,9 +65,7 @@ def _problem(response: httpx.Response) -> _Problem:
     try:
         return msgspec.json.decode(response.content, type=_Problem)
     except msgspec.DecodeError:
-        return _Problem(
-            response.text[:200] if "json" in response.headers.get("content-type", "") else ""
-        )
+        return _Problem()
 
 
 def _message(response: httpx.Response) -> str:

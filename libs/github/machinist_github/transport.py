@@ -24,6 +24,8 @@ _READ_BACK_OFFS_S = (0.5, 1, 2, 4)
 _PAUSES_MAX = 50
 _REMEMBERED_MAX = 256
 _PAGES_MAX = 100
+_PAGE_SIZE = 100
+_CHECK_URL = "Check that github.api_url is the API's address."
 
 
 class Transport:
@@ -43,16 +45,18 @@ class Transport:
 
     async def pages[T](self, path: str, kind: type[list[T]]) -> list[T]:
         items: list[T] = []
-        url = f"{path}{'&' if '?' in path else '?'}per_page=100"
+        url = f"{path}{'&' if '?' in path else '?'}per_page={_PAGE_SIZE}"
         for _ in range(_PAGES_MAX):
             response = await self._read(url)
-            items += _decode(response, kind)
+            items += (page := _decode(response, kind))
+            if len(page) == _PAGE_SIZE:
+                self._remembered.pop(url, None)  # its ETag would not tell of a new page after it
             if not (following := response.links.get("next")):
                 return items
             url = following["url"]
             if urlsplit(url).netloc != response.url.netloc.decode():
                 raise FaultError(f"GitHub's next page is on another host: {url}", _CHECK_URL)
-        raise FaultError(f"{path} has over {_PAGES_MAX * 100:,} items", "Use a fresh issue.")
+        raise FaultError(f"{path} has over {_PAGES_MAX * _PAGE_SIZE:,} items", "Use a fresh issue.")
 
     async def write[T](self, method: str, path: str, body: object, kind: type[T]) -> T:
         return _decode(await self._send(method, path, body, writes=True), kind)
@@ -123,9 +127,6 @@ class Transport:
         if self._paused_until <= time.monotonic():
             self._on_pause(f"GitHub's rate limit is reached: pausing for {pause_s:.0f} s.")
         self._paused_until = max(self._paused_until, time.monotonic() + pause_s)
-
-
-_CHECK_URL = "Check that github.api_url is the API's address."
 
 
 def _decode[T](response: httpx.Response, kind: type[T]) -> T:

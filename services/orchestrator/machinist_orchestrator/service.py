@@ -118,7 +118,7 @@ class Orchestrator:
         if (status := Status.of(run)) != file.shown:
             await self._bus.statuses.put(file.issue, status)
             file.shown = status
-        await self._bus.announce(file.issue)
+        self._bus.announce(file.issue)
 
     async def _sweep(self) -> None:
         """Make up for whatever a crash or a restart of NATS lost between the log and the queue."""

@@ -1,0 +1,3 @@
+from machinist_cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,76 @@
+"""Runs one command, and turns whatever ends it into one line and an exit code."""
+
+import asyncio
+import logging
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Coroutine
+from importlib.metadata import version
+from typing import Any
+
+from machinist_cli.terminal import complain
+from machinist_events.faults import FaultError
+lazy from machinist_cli.commands import cancel, demo, export, run, status
+
+_logger = logging.getLogger(__name__)
+
+
+def execute(arguments: Namespace) -> int:
+    if arguments.name == "version":
+        print(f"machinist {version('machinist-foreman')}")
+        return 0
+    logging.getLogger().addHandler(logging.NullHandler())  # standard error is for the user
+    try:
+        return asyncio.run(_interruptible(_start(arguments)))
+    except asyncio.CancelledError:
+        complain("Interrupted." + (" Run it again to go on." if arguments.name == "run" else ""))
+        return 130
+    except Exception as error:
+        return _explain(error)
+
+
+def _start(arguments: Namespace) -> Coroutine[Any, Any, int]:
+    match arguments.name:
+        case "run":
+            return run.main(arguments)
+        case "status":
+            return status.main(arguments)
+        case "cancel":
+            return cancel.main(arguments)
+        case "export":
+            return export.main(arguments)
+        case _:
+            return demo.main()
+
+
+async def _interruptible(command: Coroutine[Any, Any, int]) -> int:
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(command)
+
+    def interrupt(number: int) -> None:
+        task.cancel()
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)  # a second one ends us at once, which is safe too
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
+            loop.add_signal_handler(number, interrupt, number)
+    return await task
+
+
+def _explain(error: BaseException) -> int:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case FaultError(fault=fault):
+            complain(str(fault))
+            return 2 if fault.kind == "permanent" else 1
+        case BrokenPipeError():
+            sys.stdout = None  # or Python would complain of it once more, at exit
+        case OSError(strerror=str(cause)):
+            where = f"{error.filename}: " if error.filename else ""
+            complain(f"{where}{cause}. Put that right, then try again.")
+        case _:
+            _logger.error("the command failed", exc_info=error)
+            complain(f"Unexpected {error!r}. See machinist.log in Machinist's home, and try again.")
+    return 1

@@ -1,0 +1,61 @@
+"""The `machinist` command line. Nothing heavy is imported until a command runs."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+lazy from machinist_cli import dispatch
+
+_ISSUE = "an issue's URL, owner/repo#12, or 12 inside a clone"
+_EXIT_CODES = """\
+exit codes: 0 done or ready for review, 1 runtime fault, 2 bad usage, configuration or input,
+3 needs a person, 4 blocked, 130 interrupted or cancelled"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"machinist: {message}. See `{self.prog} --help`.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = _parser().parse_args(argv)
+        return dispatch.execute(arguments)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="machinist",
+        description="Turn one GitHub issue into a reviewed, tested pull request.",
+        epilog=_EXIT_CODES,
+    )
+    commands = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    run = command("run", "work on an issue until it rests; running it again resumes")
+    run.add_argument("issue", metavar="ISSUE", nargs="?", help=_ISSUE)
+    run.add_argument("--repo", metavar="PATH", help="a clone of its repository; never written to")
+    run.add_argument("--model", metavar="M", help="the model of the default executor")
+    run.add_argument("--test", metavar="CMD", action="append", help="a test command; repeatable")
+    run.add_argument("--setup", metavar="CMD", action="append", help="a setup command; repeatable")
+    run.add_argument("--image", metavar="I", help="the Docker image for agents and tests")
+    run.add_argument("--command", choices=["foreman"], type=str.lower, help="the pipeline to run")
+    run.add_argument("--prompt", metavar="TEXT", help='in place of ISSUE: "Complete URL"')
+
+    status = command("status", "show one issue's state, or a table of all")
+    status.add_argument("issue", metavar="ISSUE", nargs="?", help=f"{_ISSUE}; or a job's id")
+    status.add_argument("--json", action="store_true", help="print JSON")
+
+    cancel = command("cancel", "stop the work on an issue, and leave it to a person")
+    cancel.add_argument("issue", metavar="ISSUE", help=_ISSUE)
+
+    export = command("export", "print an issue's event log as JSON Lines")
+    export.add_argument("issue", metavar="ISSUE", help=_ISSUE)
+
+    command("demo", "run the whole pipeline on a sample issue, with no credentials")
+    command("version", "print the version")
+    return parser

@@ -1,0 +1,39 @@
+"""Statuses for a person to read, on standard output."""
+
+from collections.abc import Mapping
+
+from machinist_events.issue import IssueRef
+from machinist_events.status import Status
+from machinist_screening.text import one_line, plain
+
+_MARGIN = 14
+
+
+def print_status(status: Status) -> None:
+    checks = (f"{'passed' if c.passed else 'failed'}: {c.name}" for c in status.checks)
+    tokens = (f"{role}: {each.total:,}" for role, each in status.tokens.items())
+    rows = {
+        "Issue": f"{status.issue}  {one_line(status.title)}",
+        "State": status.label,
+        "Pull request": status.pull_request,
+        "Head": status.head_sha and f"{status.head_sha} on {status.branch}",
+        "Repairs": str(status.repairs),
+        "Review": status.review,
+        "Checks": "\n".join(checks),
+        "Tokens": "\n".join(tokens),
+        "Reason": status.reason,
+        "Next": status.next_action,
+    }
+    for name, value in rows.items():
+        if value:
+            print(f"{name:<{_MARGIN}}" + plain(value).replace("\n", "\n" + " " * _MARGIN))
+
+
+def print_table(statuses: Mapping[IssueRef, Status]) -> None:
+    rows = [("ISSUE", "STATE", "REPAIRS", "PULL REQUEST", "TITLE")] + [
+        (str(issue), s.label, str(s.repairs), s.pull_request or "-", one_line(s.title, 80))
+        for issue, s in statuses.items()
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())

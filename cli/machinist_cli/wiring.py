@@ -1,0 +1,75 @@
+"""The one place where services are put together. They share a process here, and nothing else."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from machinist_cli.home import Home
+from machinist_cli.terminal import say
+from machinist_events.bus import Bus
+from machinist_events.steps import Result, Worker
+from machinist_events.worker import Crew, Order
+from machinist_git.mirror import Mirrors
+from machinist_github.client import GitHub
+from machinist_github.transport import open_transport
+from machinist_screening.secrets import Secrets, held_values
+from machinist_screening.text import cut, plain
+lazy from machinist_agent_runner.casting import Casting
+lazy from machinist_agent_runner.prompt import load_pages
+lazy from machinist_agent_runner.service import Runner
+lazy from machinist_gate.service import Gate
+lazy from machinist_gateway.gateway import open_gateway
+lazy from machinist_sandbox.choice import open_sandbox
+
+_FAULT_BYTES_MAX = 4_000
+
+
+@dataclass(frozen=True)
+class Plant:
+    """What the services of one process are built from."""
+
+    home: Home
+    bus: Bus
+    github: GitHub
+    mirrors: Mirrors
+    secrets: Secrets
+
+    @asynccontextmanager
+    async def workshop(self) -> AsyncIterator[tuple[Runner, Gate]]:
+        """The two services that run untrusted code. Only the runner's permits reach a model."""
+        home, settings = self.home.path, self.home.settings
+        casting, pages = Casting(settings, home), load_pages(home / "prompts")
+        async with (
+            open_gateway(settings.gateway, settings.sandbox.private_hosts) as gateway,
+            open_sandbox(settings.sandbox, home, gateway) as sandbox,
+        ):
+            common = (self.bus, self.mirrors, sandbox, self.secrets)
+            yield Runner(*common, casting, pages), Gate(*common, settings.limits.test_timeout)
+
+    def crew(
+        self, worker: Worker, perform: Callable[[Order], Awaitable[Result]], slots: int
+    ) -> Crew:
+        return Crew(self.bus, worker, perform, self._scrub, slots)
+
+    def _scrub(self, text: str) -> str:
+        return cut(self.secrets.redact(plain(text)), _FAULT_BYTES_MAX, keep="ends")
+
+
+@asynccontextmanager
+async def open_plant(home: Home, bus: Bus, token: str) -> AsyncIterator[Plant]:
+    secrets = Secrets([token, *held_values(os.environ)])
+    async with open_transport(home.settings.github, token, say) as transport:
+        yield Plant(home, bus, GitHub(transport), Mirrors(home.path / "git", token), secrets)
+
+
+@asynccontextmanager
+async def running(*services: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Serve for the length of the block. A service that fails ends the block."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(service) for service in services]
+        yield
+        for task in tasks:
+            task.cancel()

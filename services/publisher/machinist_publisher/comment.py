@@ -1,0 +1,68 @@
+"""The state comment: where the work stands, and every decision that led there."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+
+from machinist_events import schema as ev
+from machinist_events.issue import Bookmark
+from machinist_events.log import Page
+from machinist_events.story import Story
+from machinist_events.timeline import headline
+from machinist_github import state_comment
+from machinist_publisher.rounds import tell_environment, tell_rounds, within_limit
+from machinist_screening.markdown import Markdown, render
+from machinist_screening.text import cut, one_line
+
+
+def body(story: Story, log: Page) -> Markdown:
+    return within_limit(lambda quote_bytes: render(t"{_parts(story, log, quote_bytes)}"))
+
+
+def _parts(story: Story, log: Page, quote_bytes: int) -> Iterator[Markdown]:
+    bookmark = Bookmark(
+        branch=story.issue.branch if story.pushed_sha else None,
+        pull_request=story.pull.number if story.pull else None,
+        repairs=story.repairs,
+        log_head=log.end.tip.hash,
+    )
+    yield Markdown(state_comment.header(bookmark))
+    yield render(t"### Machinist: {story.phase.replace('-', ' ')}\n")
+    if story.rest:
+        reason, _, more = story.rest.reason.partition("\n")
+        shown = render(t"{more:block}" if story.rest.outcome == "blocked" else t"{more:prose}")
+        yield render(t"{reason}\n{shown if more else ''}\n**Next:** {story.rest.next_action}\n")
+    yield from _standing(story)
+    yield from tell_environment(story)
+    if story.plan and quote_bytes:
+        criteria = [render(t"- {each}") for each in story.plan.acceptance_criteria]
+        yield render(
+            t"\n<details><summary>Plan</summary>{cut(story.plan.plan, quote_bytes):prose}"
+            t"Acceptance criteria:\n\n{criteria}\n\n</details>"
+        )
+    yield from tell_rounds(story, story.rounds, quote_bytes)
+    yield render(t"\n#### Decisions\n\n| UTC | Decision | Reason |\n|---|---|---|")
+    yield from _decisions(log.events, max(quote_bytes // 10, 200))
+    yield render(t"\n<sub>Event log: {log.end.tip.seq} events, head {bookmark.log_head}</sub>")
+
+
+def _standing(story: Story) -> Iterator[Markdown]:
+    if story.pull:
+        yield render(t"- Pull request: [#{story.pull.number}]({story.pull.url:url})")
+    if story.pushed_sha:
+        yield render(t"- Branch: {story.issue.branch:code}\n- Head: {story.pushed_sha}")
+    if story.head and story.head.sha != story.pushed_sha:
+        yield render(t"- Not pushed: {story.head.sha:code}")
+    yield render(t"- Repairs: {story.repairs}")
+
+
+def _decisions(events: list[ev.Event], reason_bytes: int) -> Iterator[Markdown]:
+    told = [(event, text) for event in events if (text := headline(event))]
+
+    def occasion(entry: tuple[ev.Event, str]) -> tuple[int, str]:
+        return entry[0].at_ms, entry[0].reason if isinstance(entry[0], ev.Decided) else ""
+
+    for (at_ms, reason), entries in groupby(told, occasion):
+        at = datetime.fromtimestamp(at_ms / 1000, UTC)
+        what = ", ".join(text for _, text in entries)
+        yield render(t"| {at:%b %d %H:%M:%S} | {what} | {one_line(reason, reason_bytes)} |")

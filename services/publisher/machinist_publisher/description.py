@@ -1,0 +1,55 @@
+"""The pull request's title and body. The scribe gives the prose; the facts come from the log."""
+
+from collections.abc import Iterator
+
+from machinist_events.story import Story
+from machinist_events.usage import Tokens
+from machinist_publisher.rounds import tell_environment, tell_rounds, within_limit
+from machinist_screening.markdown import Markdown, defuse, render
+from machinist_screening.text import one_line
+
+
+def is_finished(story: Story) -> bool:
+    """Whether the pull request is ready, or is being made so."""
+    stopped = story.phase in ("needs-human", "blocked")
+    return story.approved and story.prose is not None and not stopped
+
+
+def title(story: Story, *, is_draft: bool) -> str:
+    words = defuse(one_line(story.prose.title if story.prose else story.issue.title))
+    return words if is_draft or is_finished(story) else f"[WIP] {words}"
+
+
+def body(story: Story) -> Markdown:
+    return within_limit(lambda quote_bytes: render(t"{_parts(story, quote_bytes)}"))
+
+
+def _parts(story: Story, quote_bytes: int) -> Iterator[Markdown]:
+    if story.prose and is_finished(story):
+        yield render(t"{story.prose.body:prose}")
+    else:
+        yield render(t"**Unfinished:** this change has not passed its review and tests yet.\n")
+    yield render(t"Closes #{story.issue.number}\n\n### Verification\n")
+    if is_finished(story):
+        yield render(
+            t"Commit {story.revision.sha} passed four independent reviews and the gate. "
+            t"Repairs: {story.repairs}.\n"
+        )
+    yield from tell_environment(story)
+    # Nothing here changes while a round is under way, which saves a write for each step.
+    settled = [each for each in story.rounds if story.rest or each.outcome != "open"]
+    yield from tell_rounds(story, settled, quote_bytes)
+    if story.rest or is_finished(story):
+        yield from _cost(story)
+
+
+def _cost(story: Story) -> Iterator[Markdown]:
+    yield render(t"\n### Cost\n")
+    if not story.spent:
+        yield render(t"No model tokens were counted.")
+        return
+    yield render(t"| Role | Input tokens | Cached | Output | Total |\n|---|--:|--:|--:|--:|")
+    for role, each in (*story.spent.items(), ("All", sum(story.spent.values(), Tokens()))):
+        yield render(
+            t"| {role} | {each.input:,} | {each.cached:,} | {each.output:,} | {each.total:,} |"
+        )

@@ -1,0 +1,37 @@
+"""Pushes the head, unless the branch has moved under us. Nothing is ever forced."""
+
+import re
+
+from machinist_events.faults import FaultError
+from machinist_events.steps import Gone, Overtaken, Pushed
+from machinist_events.story import Story
+from machinist_git.command import GitError
+from machinist_git.mirror import Mirror
+
+_REFUSAL = re.compile(r"\[remote rejected\]|returned error: 40[13]|Authentication failed|denied")
+_PASSING = re.compile(r"cannot lock ref|failed to (lock|update ref)|Internal Server Error")
+
+
+async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
+    sha, branch = story.revision.sha, story.issue.branch
+    tip = (await mirror.tips(branch)).get(branch)
+    if tip == sha:
+        return Pushed(sha)
+    if tip != story.pushed_sha:
+        return await taken_over(mirror, story)
+    try:
+        await mirror.push(sha, branch)
+    except GitError as error:
+        if not _REFUSAL.search(error.output) or _PASSING.search(error.output):
+            raise  # the next attempt looks again, and so finds a push that came in between
+        said = (line.removeprefix("remote:").strip() for line in error.output.splitlines())
+        raise FaultError(
+            f"GitHub refused the push to {branch}: {' '.join(filter(None, said))}",
+            "Exempt the branch from that rule, or use a token that may push.",
+        ) from error
+    return Pushed(sha)
+
+
+async def taken_over(mirror: Mirror, story: Story) -> Overtaken | Gone:
+    head = await mirror.head_of(story.issue.branch, story.base_branch)
+    return Overtaken(head) if head else Gone("branch")
