@@ -11,7 +11,10 @@ from aiohttp import web
 
 from machinist_config.gateway import GatewaySettings
 from machinist_gateway.gateway import Gateway, Visit, open_gateway
-from machinist_gateway.permit import Permit
+from machinist_gateway.permit import Allowance, ModelAccess, Permit, Upstream
+
+KEY = "real-key-that-stays-outside"
+MESSAGES = "/anthropic/v1/messages"
 
 
 class Names:
@@ -116,3 +119,30 @@ async def site(handler=hello, tls=None):
         yield Site(runner.addresses[0][1], requests)
     finally:
         await runner.cleanup()
+
+
+def access(url, tokens=1_000_000, key=KEY):
+    anthropic = Upstream("anthropic", url, frozendict({"x-api-key": key}), "ANTHROPIC_API_KEY")
+    openai = Upstream("openai", f"{url}/v1/", frozendict({"Authorization": f"Bearer {key}"}))
+    return ModelAccess((anthropic, openai), Allowance(tokens))
+
+
+class Agent:
+    def __init__(self, entrance, model_access):
+        self.door = entrance
+        self.access = model_access
+        self.traffic = entrance.visit.traffic
+
+    def post(self, path=MESSAGES, *, token=None, headers=frozendict(), **body):
+        headers = {"authorization": f"Bearer {token or self.access.token}", **headers}
+        return self.door.http.post(self.door.url + path, json=body, headers=headers)
+
+    async def call(self, path=MESSAGES, **options):
+        async with self.post(path, **options) as response:
+            return response.status, await response.text() + str(response.headers)
+
+
+@asynccontextmanager
+async def agent_of(model_access, **settings):
+    async with door(Permit(model=model_access), **settings) as entrance:
+        yield Agent(entrance, model_access)

@@ -9,45 +9,17 @@ from aiohttp import web
 
 from machinist_config.gateway import GatewaySettings
 from machinist_events.usage import Tokens
+from machinist_gateway.call import BODY_MAX_BYTES
 from machinist_gateway.gateway import open_gateway
-from machinist_gateway.models import BODY_MAX_BYTES, CALLS_AT_ONCE_MAX
+from machinist_gateway.models import CALLS_AT_ONCE_MAX
 from machinist_gateway.permit import Allowance, ModelAccess, Permit, Upstream
 from machinist_testkit.model import ScriptedModel
 from machinist_testkit.model_dialects import TOKENS_PER_CALL
-from tests.gateway.harness import door, site
+from tests.gateway.harness import KEY, MESSAGES, Agent, access, agent_of, door, site
 
-KEY = "real-key-that-stays-outside"
-MESSAGES = "/anthropic/v1/messages"
 RESPONSES = "/openai/v1/responses"
 CHAT = "/openai/v1/chat/completions"
 HELLO = {"text": "hello"}
-
-
-def access(url, tokens=1_000_000, key=KEY):
-    anthropic = Upstream("anthropic", url, frozendict({"x-api-key": key}))
-    openai = Upstream("openai", f"{url}/v1/", frozendict({"Authorization": f"Bearer {key}"}))
-    return ModelAccess((anthropic, openai), Allowance(tokens))
-
-
-class Agent:
-    def __init__(self, entrance, model_access):
-        self.door = entrance
-        self.access = model_access
-        self.traffic = entrance.visit.traffic
-
-    def post(self, path=MESSAGES, *, token=None, headers=frozendict(), **body):
-        headers = {"authorization": f"Bearer {token or self.access.token}", **headers}
-        return self.door.http.post(self.door.url + path, json=body, headers=headers)
-
-    async def call(self, path=MESSAGES, **options):
-        async with self.post(path, **options) as response:
-            return response.status, await response.text() + str(response.headers)
-
-
-@asynccontextmanager
-async def agent_of(model_access, **settings):
-    async with door(Permit(model=model_access), **settings) as entrance:
-        yield Agent(entrance, model_access)
 
 
 @asynccontextmanager

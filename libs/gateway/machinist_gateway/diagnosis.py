@@ -13,8 +13,9 @@ from machinist_gateway.permit import Upstream, url_variable
 PAUSE_DEFAULT_S = 30
 PAUSE_MAX_S = 24 * 3600
 
-_NO_CREDIT = re.compile(r"insufficient_quota|billing_|credit balance", re.IGNORECASE)
-_LIMIT = re.compile(r"rate_limit|usage[_ ]limit", re.IGNORECASE)
+# Matched at the start of a field only: further on, a message may quote the agent's own request.
+_NO_CREDIT = re.compile(r"insufficient_quota|billing_|Your credit balance")
+_LIMIT = re.compile(r"rate_limit|usage_limit|You have reached your .{0,40}usage limit")
 _EPOCH_MIN_S = 1_000_000_000  # a larger number is a time, not a delay
 
 
@@ -27,16 +28,17 @@ def diagnose(
         # Without the vendor's words, which quote a part of the key.
         cause = f"The model endpoint rejected the key in {key} (401)."
         return Fault("permanent", cause, f"Set {key} to a valid key.")
-    message = error.get("message", error) if isinstance(error, dict) else error
-    said = " ".join(str(message or "no reason given")[:300].split())
+    fields = error if isinstance(error, dict) else {"message": error}
+    labels = [str(fields.get(name)) for name in ("type", "code", "message")]
+    said = " ".join(str(fields.get("message") or "no reason given")[:300].split())
     cause = f"The model endpoint answered {status}: {said}"
     if status == 200:
         cause = f"The model's reply broke off with an error: {said}"
-    if status == 402 or _NO_CREDIT.search(str(error)):
+    if status == 402 or any(map(_NO_CREDIT.match, labels)):
         return Fault("permanent", cause, f"Add credit to the account, or set {key} to another.")
     if status == 403:
         return Fault("permanent", cause, f"Set {key} to a key that may use this model.")
-    if status == 429 or _LIMIT.search(str(error)):
+    if status == 429 or any(map(_LIMIT.match, labels)):
         remedy = "The work goes on when the limit resets."
         return Fault("limit", cause, remedy, _pause_s(headers, now_s))
     if status == 404 or 300 <= status < 400:

@@ -1,35 +1,41 @@
 """A sandbox's only way out. A connection has the rights of the step it was handed in for."""
 
 import asyncio
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import aiohttp
 import h11
 
-from machinist_config.gateway import GatewaySettings
+from machinist_config.gateway import GatewaySettings, MirrorSettings
 from machinist_events.faults import FaultError
+from machinist_gateway.call import BODY_MAX_BYTES
 from machinist_gateway.hosts import parse_rule
 from machinist_gateway.inference import PREFIXES
-from machinist_gateway.models import BODY_MAX_BYTES, ModelRoutes
+from machinist_gateway.mirror import Kind, Mirror
+from machinist_gateway.models import ModelRoutes
 from machinist_gateway.permit import Permit, Traffic
 from machinist_gateway.proxy import Proxy
-from machinist_gateway.uplink import CONNECT_S, Resolver, Uplink, system_resolver
-from machinist_gateway.wire import CHUNK_BYTES, IDLE_S, RefusedError, Wire, gather
+from machinist_gateway.uplink import Resolver, Uplink, system_resolver
+from machinist_gateway.wire import CHUNK_BYTES, RefusedError, Wire, gather
 
 CONNECTIONS_MAX = 256
+
+_log = logging.getLogger(__name__)
 
 
 class Visit:
     """One step's use of the gateway."""
 
-    def __init__(self, proxy: Proxy, models: ModelRoutes) -> None:
+    def __init__(self, proxy: Proxy, models: ModelRoutes, mirrors: Sequence[Mirror]) -> None:
         self.traffic = models.traffic
         self.exhausted = models.exhausted
         self._proxy = proxy
         self._models = models
+        self._mirrors = mirrors
         self._connections: set[asyncio.Task[None]] = set()
         self._is_over = False
 
@@ -47,8 +53,9 @@ class Visit:
                 connection.cancel()
                 await asyncio.wait([connection])
                 self._connections.discard(connection)
-            if not connection.cancelled():
-                connection.result()
+            # What a sandbox sends may end its own connection, and nothing else.
+            if not connection.cancelled() and (error := connection.exception()):
+                _log.error("A connection to the gateway failed", exc_info=error)
 
     async def end(self) -> None:
         self._is_over = True
@@ -94,6 +101,9 @@ class Visit:
         for vendor, prefix in PREFIXES.items():
             if target.startswith(f"{prefix}/"):
                 return await self._models.serve(vendor, client, request)
+        for mirror in self._mirrors:
+            if target.startswith(mirror.prefix):
+                return await mirror.serve(self._proxy.uplink, client, request)
         raise RefusedError(404, "there is nothing at this path.")
 
 
@@ -107,21 +117,33 @@ async def _refuse(client: Wire, request: h11.Request, refusal: RefusedError) -> 
 class Gateway:
     def __init__(
         self,
-        session: aiohttp.ClientSession,
         uplink: Uplink,
         resolve: Resolver,
         private_hosts: Sequence[str],
+        mirrors: Sequence[Mirror],
     ) -> None:
-        self.ca_bundle = uplink.ca_bundle
-        self._session = session
         self._uplink = uplink
         self._resolve = resolve
         self._private_hosts = private_hosts
+        self._mirrors = mirrors
+
+    @property
+    def ca_bundle(self) -> bytes | None:
+        """The certificates that a sandbox should trust in place of its own."""
+        return self._uplink.ca_bundle
+
+    @property
+    def secrets(self) -> list[str]:
+        """The credentials of the mirrors and the upstream proxy, for redaction."""
+        passwords = [proxy.password for proxy in self._uplink.proxies.values() if proxy.password]
+        return passwords + [secret for mirror in self._mirrors for secret in mirror.secrets]
 
     def sandbox_env(self, url: str) -> dict[str, str]:
         """The variables that send a sandbox's traffic to the gateway, which it sees at `url`."""
-        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost,::1"}
+        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
         env = proxies | {name.upper(): value for name, value in proxies.items()}
+        for mirror in self._mirrors:
+            env |= mirror.sandbox_env(url)
         return env | {"NODE_USE_ENV_PROXY": "1"}
 
     @asynccontextmanager
@@ -129,7 +151,8 @@ class Gateway:
         traffic = Traffic()
         visit = Visit(
             Proxy(self._uplink, self._resolve, self._private_hosts, permit, traffic),
-            ModelRoutes(self._session, self._uplink, permit.model, traffic, asyncio.Event()),
+            ModelRoutes(self._uplink, permit.model, traffic, asyncio.Event()),
+            self._mirrors,
         )
         try:
             yield visit
@@ -151,10 +174,10 @@ async def open_gateway(
         except ValueError as error:
             cause = f"{rule!r} in sandbox.private_hosts is not a host."
             raise FaultError(cause, "Write it as HOST, HOST:PORT or *.DOMAIN.") from error
-    uplink = Uplink(settings, environ)
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=uplink.tls, limit=0),
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_S, sock_read=IDLE_S),
-        cookie_jar=aiohttp.DummyCookieJar(),
-    ) as session:
-        yield Gateway(session, uplink, resolve, private_hosts)
+    tables: dict[Kind, MirrorSettings | None] = {
+        "python": settings.python_mirror,
+        "npm": settings.npm_mirror,
+    }
+    mirrors = [Mirror.configured(kind, table) for kind, table in tables.items() if table]
+    async with aclosing(Uplink(settings, environ)) as uplink:
+        yield Gateway(uplink, resolve, private_hosts, mirrors)

@@ -31,6 +31,7 @@ _CLIENT_TOOL = re.compile(
     r"custom|function|namespace|local_shell|apply_patch|tool_search(_tool_\w+)?"
     r"|(bash|text_editor|memory)_\d+"
 )
+_WEB_TOOL = re.compile("web_search|web_fetch|code_execution|mcp")
 _SEARCH_MODEL = re.compile(r"-search-(preview|api)|:online")
 _SCHEMA_FIELDS = frozenset({"input_schema", "parameters", "schema"})
 
@@ -56,6 +57,9 @@ def _server_features(request: Json) -> Iterator[str]:
     for part in _objects(request):
         if isinstance(tools := part.get("tools"), list):
             yield from (f"the tool {tool['type']!r:.60}" for tool in tools if _is_hosted(tool))
+        # A tool can also be added in the middle of a conversation.
+        if isinstance(kind := part.get("type"), str) and _WEB_TOOL.match(kind):
+            yield f"the tool {kind!r:.60}"
         if _is_remote(part):
             yield "content given by URL or file id"
 

@@ -52,4 +52,4 @@ class Traffic:
     refused: dict[str, str] = field(default_factory=dict)  # host: the key that would allow it
     over_budget: bool = False
     model_fault: Fault | None = None  # why the last model call failed, if it did
-    model: str | None = None  # the one that the last call asked for
+    model: str | None = None  # the one that the first call asked for

@@ -1,11 +1,11 @@
 """The forward proxy. A name is checked before it is resolved, and its addresses before use."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import NoReturn
-from urllib.parse import urlsplit
 
 import h11
 from yarl import URL
@@ -16,6 +16,7 @@ from machinist_gateway.uplink import CONNECT_S, Resolver, Uplink, dial_first, pr
 from machinist_gateway.wire import CHUNK_BYTES, RefusedError, Wire, end_to_end
 
 HOSTS_RECORDED_MAX = 200
+_PLAIN_URL = re.compile(r"http://(?P<authority>[^/?]*+)(?P<rest>.*)", re.IGNORECASE)
 _ALLOW_HOSTS = "allow_hosts"
 _PRIVATE_HOSTS = "sandbox.private_hosts"
 _REASONS = {_ALLOW_HOSTS: "is not an allowed host", _PRIVATE_HOSTS: "has a private address"}
@@ -43,13 +44,12 @@ class Proxy:
                 pumps.create_task(_pump(server, client))
 
     async def forward(self, client: Wire, request: h11.Request) -> None:
-        url = urlsplit(request.target.decode())
-        if url.scheme != "http":
+        url = _PLAIN_URL.fullmatch(request.target.decode())
+        if url is None:
             raise RefusedError(400, "ask for an http:// URL, or use CONNECT.")
-        authority = url.netloc.rpartition("@")[2]
+        authority, path = url["authority"], "/" + url["rest"].removeprefix("/")
         destination = _destination(authority, 80)
         proxy = self.uplink.proxy_for("http", destination)
-        path = (url.path or "/") + (f"?{url.query}" if url.query else "")
         # Our own Host header, or a shared server could be asked for a site that was not checked.
         headers = [(b"host", authority.encode()), (b"connection", b"close"), *proxy_login(proxy)]
         if b"transfer-encoding" in dict(request.headers):

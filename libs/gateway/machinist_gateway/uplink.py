@@ -5,19 +5,20 @@ import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
+import aiohttp
 import certifi
 import h11
-from aiohttp import encode_basic_auth
 from yarl import URL
 
 from machinist_config.gateway import GatewaySettings
 from machinist_events.faults import FaultError
 from machinist_gateway.hosts import Address, Destination
-from machinist_gateway.wire import CHUNK_BYTES, Headers, Wire
+from machinist_gateway.wire import CHUNK_BYTES, IDLE_S, Headers, Wire
 
 CONNECT_S = 30
 
@@ -60,6 +61,11 @@ class Uplink:
             if (proxy := _proxy(settings, scheme, environ))
         }
         self._no_proxy = environ.get("no_proxy") or environ.get("NO_PROXY", "")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self.tls, limit=0),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_S, sock_read=IDLE_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
 
     def proxy_for(self, scheme: str, destination: Destination) -> URL | None:
         # A proxy's loopback is not ours.
@@ -68,8 +74,21 @@ class Uplink:
             return None
         return self.proxies.get(scheme)
 
-    def proxy_for_url(self, url: URL) -> URL | None:
-        return self.proxy_for(url.scheme, Destination(url.raw_host or "", url.port or 0))
+    def request(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """Call a server that the operator named. A credential never follows a redirect."""
+        return self._session.request(
+            method,
+            url,
+            headers={**headers, "accept-encoding": "identity"},
+            data=body,
+            proxy=self.proxy_for(url.scheme, Destination(url.raw_host or "", url.port or 0)),
+            allow_redirects=False,
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
 
     async def dial_proxy(self, proxy: URL) -> Wire:
         tls = self.tls if proxy.scheme == "https" else None
@@ -94,7 +113,7 @@ async def _dial(host: str | None, port: int | None, tls: ssl.SSLContext | None =
 def proxy_login(proxy: URL | None) -> Headers:
     if proxy is None or not (proxy.user or proxy.password):
         return []
-    login = encode_basic_auth(proxy.user or "", proxy.password or "")
+    login = aiohttp.encode_basic_auth(proxy.user or "", proxy.password or "")
     return [(b"proxy-authorization", login.encode())]
 
 

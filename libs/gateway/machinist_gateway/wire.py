@@ -1,4 +1,4 @@
-"""HTTP/1.1 on a stream, framed by h11. No wait and no body is without a limit."""
+"""HTTP/1.1 on a stream, framed by h11. A peer that stays silent is given up on."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable

@@ -6,7 +6,6 @@ from typing import Any
 from machinist_agent_runner.executors.builds import Package, Product
 from machinist_agent_runner.executors.ending import report
 from machinist_agent_runner.executors.native import Agent
-from machinist_agent_runner.executors.schemas import strict
 from machinist_sandbox.contract import Platform
 
 _READING_TOOLS = "Bash,Read,Glob,Grep"
@@ -34,7 +33,8 @@ class ClaudeCode(Agent):
         call = self.call
         return [
             *("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
-            *("--json-schema", json.dumps(strict(call.schema, require_all=False))),
+            # Whole, bounds and all: it checks the answer itself, and has the model correct it.
+            *("--json-schema", json.dumps(dict(call.schema))),
             *("--permission-mode", "bypassPermissions"),
             *("--tools", _READING_TOOLS if call.read_only else f"{_READING_TOOLS},Edit,Write"),
             *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),

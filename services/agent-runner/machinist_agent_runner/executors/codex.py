@@ -13,7 +13,7 @@ from machinist_sandbox.contract import Platform
 _SCHEMA_FILE = "schema.json"
 # As settings and not `--disable`, which fails on a name that the installed version does not know.
 _FEATURES_OFF = (
-    *("apps", "hooks", "plugins", "goals", "multi_agent", "image_generation"),
+    *("apps", "hooks", "plugins", "goals", "image_generation"),
     *("enable_request_compression", "unbounded_connection_retries"),
 )
 _SETTINGS = frozendict(
@@ -22,6 +22,8 @@ _SETTINGS = frozendict(
         "feedback.enabled": False,
         "check_for_update_on_startup": False,
         "web_search": "disabled",
+        "agents.enabled": False,
+        "allow_login_shell": False,  # A profile would reset the image's PATH.
         "project_doc_max_bytes": 0,
         "skills.include_instructions": False,
         "shell_environment_policy.exclude": ["OPENAI_API_KEY"],
@@ -77,7 +79,7 @@ class Codex(Agent):
         return {"CODEX_HOME": self.workspace.exchange}
 
     def files(self) -> dict[str, bytes]:
-        return {_SCHEMA_FILE: json.dumps(strict(self.call.schema, require_all=True)).encode()}
+        return {_SCHEMA_FILE: json.dumps(strict(self.call.schema)).encode()}
 
     def see(self, event: dict[str, Any]) -> None:
         # An `error` event may be a mere warning; only the end of the turn decides.

@@ -53,7 +53,7 @@ def _what_happened(call: Call, outcome: Outcome, complaint: str) -> tuple[str, s
     if outcome.ended_by == "timeout":
         return f"timed out after {call.timeout_s:g}s", "Raise its timeout, or split the issue."
     if outcome.ended_by == "memory":
-        return "ran out of memory", "Raise the memory limit under [sandbox]."
+        return "ran out of memory", "Raise sandbox.memory_mb."
     if complaint:
         return "reported an error", look
     if outcome.exit_code:

@@ -1,7 +1,7 @@
-"""An answer's schema in the subset that the vendors' strict modes take.
+"""An answer's schema in the subset that OpenAI's strict mode takes.
 
-Both refuse open objects, and between them `default`, `oneOf`, a `$ref` with siblings, an `enum`
-without a type, and bounds. Bounds are told in words instead; the runner enforces them anyway.
+Objects are closed and require every property, so an answer that fits this fits the original's
+shape. Bounds, which strict mode takes only in part, are told in words; the runner enforces them.
 """
 
 from collections.abc import Mapping
@@ -16,9 +16,7 @@ _BOUNDS = (
 )
 
 
-def strict(schema: Schema, *, require_all: bool) -> dict[str, Any]:
-    """OpenAI wants every property required; an answer that gives them all is valid for us too."""
-
+def strict(schema: Schema) -> dict[str, Any]:
     def convert(node: Schema) -> dict[str, Any]:
         if "$ref" in node:
             node = {**schema["$defs"][node["$ref"].rpartition("/")[2]], **node}
@@ -32,8 +30,7 @@ def strict(schema: Schema, *, require_all: bool) -> dict[str, Any]:
             result["items"] = convert(node["items"])
         if node.get("type") == "object":
             properties = {name: convert(each) for name, each in node["properties"].items()}
-            required = list(properties if require_all else node.get("required", ()))
-            result |= {"properties": properties, "required": required}
+            result |= {"properties": properties, "required": list(properties)}
             result["additionalProperties"] = False
         notes = [node.get("description"), *(f"({b}: {node[b]})" for b in _BOUNDS if b in node)]
         if description := " ".join(filter(None, notes)):
