@@ -70,17 +70,34 @@ def _tidy(value: Any, kind: inspect.Type, file: str, path: str) -> Any:
         case inspect.StructType(fields=fields), dict():
             kinds = {field.encode_name: field.type for field in fields}
             return _tidy_table(value, kinds, file, path)
-        case inspect.FrozenDictType(inspect.LiteralType(names), inner), dict():
-            return _tidy_table(value, dict.fromkeys(map(str, names), inner), file, path)
+        case inspect.FrozenDictType(keys, inner), dict() if names := _words(keys):
+            kinds = dict.fromkeys(names, inner)
+            return _tidy_table(_dotted(value, kinds), kinds, file, path)
         case inspect.FrozenDictType(_, inner), dict():
             return {k: _tidy(v, inner, file, f"{path}{k}.") for k, v in value.items()}
         case inspect.VarTupleType(inner), list():
             return [_tidy(each, inner, file, path) for each in value]
         case inspect.VarTupleType(inspect.StrType()), str() if not path.endswith("command."):
             return [value]  # but not for a command line, which would need splitting
-        case inspect.LiteralType(names), str():
-            return choose(value, map(str, names), file, f"value `{value}` for `{path[:-1]}`")
+        case inspect.LiteralType(), str():
+            return choose(value, _words(kind), file, f"value `{value}` for `{path[:-1]}`")
     return value
+
+
+def _words(kind: inspect.Type) -> list[str]:
+    if isinstance(kind, inspect.UnionType):
+        return [word for each in kind.types for word in _words(each)]
+    return list(map(str, kind.values)) if isinstance(kind, inspect.LiteralType) else []
+
+
+def _dotted(table: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """`[roles.reviewer.tests]`, which TOML nests, as `[roles."reviewer.tests"]`."""
+    families = {name.partition(".")[0] for name in names if "." in name}
+    joined: dict[str, Any] = {}
+    for key, value in table.items():
+        is_family = key.casefold() in families and isinstance(value, dict)
+        joined |= {f"{key}.{k}": v for k, v in value.items()} if is_family else {key: value}
+    return joined
 
 
 def _tidy_table(

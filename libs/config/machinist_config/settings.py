@@ -76,6 +76,10 @@ class Agent(Table, frozen=True):
     model: str | None = None
     timeout: Duration | None = None
 
+    def __post_init__(self) -> None:
+        if self.timeout is not None and self.timeout <= 0:
+            raise ValueError("`timeout` must be more than zero")
+
 
 class Commands(Table, frozen=True):
     foreman: Agent = Agent()
@@ -92,6 +96,10 @@ class Limits(Table, frozen=True):
     test_timeout: Duration = Duration(1800)
     checks_grace: Duration = Duration(60)
     checks_timeout: Duration = Duration(1800)
+
+    def __post_init__(self) -> None:
+        if self.test_timeout <= 0:
+            raise ValueError("`test_timeout` must be more than zero")
 
 
 class Settings(Table, frozen=True):

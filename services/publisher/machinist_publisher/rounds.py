@@ -84,8 +84,9 @@ def _evidence(gate: Tested) -> Iterator[Markdown]:
 
 def _check(check: Check) -> Markdown:
     state = _CHECK_STATES.get(check.status, check.status)
-    aside = ", as it does on the base" if check.status == "failed" and check.fails_on_base else ""
-    return render(t"- GitHub check: {check.name:code} {state}{aside}.")
+    if check.status == "failed" and check.fails_on_base:
+        state = "failed, as it does on the base"
+    return render(t"- GitHub check: {check.name:code} {state}.")
 
 
 def _reviews(current: Round) -> Iterator[Markdown]:

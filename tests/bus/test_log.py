@@ -1,0 +1,70 @@
+import asyncio
+import random
+
+import nats.js.errors
+import pytest
+
+from machinist_events import chain
+from machinist_events.faults import FaultError
+from machinist_events.issue import IssueRef
+from machinist_events.log import ConflictError, Position
+from machinist_events.schema import Cancelled
+from tests.core.table import assigned
+
+ISSUE = IssueRef("acme/shop.js", 1)
+
+
+async def test_one_of_six_racing_appends_wins(bus):
+    appends = (bus.log.append(ISSUE, Position(), [Cancelled(actor=a)], 1) for a in "abcdef")
+    outcomes = await asyncio.gather(*appends, return_exceptions=True)
+    assert sum(isinstance(each, ConflictError) for each in outcomes) == 5
+    page = await bus.log.read(IssueRef("ACME/Shop.JS", 1))
+    assert (len(page.events), page.end in outcomes) == (1, True)
+
+
+async def test_issues_with_similar_names_have_their_own_logs(bus):
+    await bus.log.append(ISSUE, Position(), [Cancelled(actor="a")], 1)
+    for other in (IssueRef("acme/shop", 1), IssueRef("acme/shop.js", 11)):
+        assert (await bus.log.read(other)).events == []
+    assert IssueRef.from_key(ISSUE.key) == ISSUE
+
+
+async def test_the_largest_commit_comes_back_and_a_larger_one_is_refused(bus):
+    end = await bus.log.append(ISSUE, Position(), [Cancelled(actor="a" * 999_000)], 1)
+    with pytest.raises(FaultError, match="over the limit"):
+        await bus.log.append(ISSUE, end, [Cancelled(actor="a" * 1_000_000)], 1)
+    assert (await bus.log.read(ISSUE)).end == end
+
+
+async def test_a_damaged_log_is_refused_on_load_and_cannot_be_purged(bus):
+    await bus.log.append(ISSUE, Position(), [Cancelled(actor="a")], 1)
+    js = bus.client.jetstream()
+    await js.publish(f"machinist.log.{ISSUE.key}", b"junk\n")
+    with pytest.raises(FaultError, match="damaged: event 2"):
+        await bus.log.read(ISSUE)
+    with pytest.raises(nats.js.errors.APIError):
+        await js.purge_stream("MACHINIST_LOG")
+
+
+@pytest.mark.parametrize(
+    "tamper",
+    [
+        lambda lines: lines[:3] + lines[4:],
+        lambda lines: [lines[1], lines[0], *lines[2:]],
+        lambda lines: [lines[0].replace(b"maintainer", b"stranger"), *lines[1:]],
+    ],
+    ids=["removed", "reordered", "edited"],
+)
+def test_a_removed_reordered_or_edited_event_breaks_the_chain(tamper):
+    stored, _ = chain.extend(chain.Tip(), assigned().play().log, 1)
+    with pytest.raises(chain.BrokenChainError):
+        chain.follow(chain.Tip(), b"\n".join(tamper(stored.splitlines())))
+
+
+@pytest.mark.parametrize("size", [0, 3_000_000])
+async def test_a_blob_comes_back_by_its_hash(bus, size):
+    data = random.Random(1).randbytes(size)
+    digest = await bus.blobs.put(data)
+    assert (await bus.blobs.put(data), await bus.blobs.get(digest)) == (digest, data)
+    with pytest.raises(FaultError, match="missing"):
+        await bus.blobs.get("0" * 64)

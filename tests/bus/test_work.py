@@ -1,0 +1,130 @@
+"""The real orchestrator and workers over real JetStream, with steps that the tests play."""
+
+import asyncio
+from copy import replace
+
+import pytest
+
+from machinist_cli.follow import Follower
+from machinist_cli.wiring import running
+from machinist_events import schema as ev
+from machinist_events.faults import FaultError
+from machinist_events.issue import Remark
+from machinist_events.steps import Question
+from machinist_events.worker import Crew
+from machinist_orchestrator.service import Orchestrator
+from tests.core.table import ISSUE, assigned, gated
+
+ASSIGNED = assigned().log[0]
+
+
+def runner(bus, perform):
+    return Crew(bus, "agent-runner", perform, str.upper, slots=2, lease_s=0.6).serve()
+
+
+async def at_rest(bus):
+    follower = Follower(bus, ISSUE.ref)
+
+    async def rest():
+        return follower.run and follower.run.rest
+
+    async with follower.live():
+        return await follower.until(rest)
+
+
+async def logged(bus, kind):
+    return [event for event in (await bus.log.read(ISSUE.ref)).events if isinstance(event, kind)]
+
+
+async def test_a_step_longer_than_its_lease_runs_once_and_counts_once(bus):
+    orders = []
+
+    async def perform(order):
+        orders.append(order)
+        await asyncio.sleep(2)
+        return Question("?")
+
+    async with running(Orchestrator(bus).serve(), runner(bus, perform), runner(bus, perform)):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        await at_rest(bus)
+        [result] = await logged(bus, ev.StepSucceeded)
+        await bus.desk.tell("agent-runner", ISSUE.ref, result)
+    assert (len(orders), await logged(bus, ev.Report)) == (1, [result])
+
+
+async def test_another_worker_takes_over_from_one_that_died(bus):
+    taken = asyncio.Event()
+
+    async def hang(_):
+        taken.set()
+        await asyncio.Event().wait()
+
+    async def answer(order):
+        return Question(f"attempt {order.step.attempt}")
+
+    async with running(Orchestrator(bus).serve()):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        async with running(runner(bus, hang)):
+            await taken.wait()
+        async with running(runner(bus, answer)):
+            assert "attempt 2" in (await at_rest(bus)).reason
+    assert len(await logged(bus, ev.StepLost)) == 1
+
+
+async def test_a_restart_keeps_the_timers_and_grants_no_new_attempts(bus):
+    failed = asyncio.Queue()
+
+    async def fail(order):
+        failed.put_nowait(order.step.attempt)
+        raise RuntimeError("a bug")
+
+    async with running(runner(bus, fail)):
+        async with running(Orchestrator(bus).serve()):
+            await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+            assert [await failed.get(), await failed.get()] == [1, 2]
+        async with running(Orchestrator(bus).serve()):
+            rest = await at_rest(bus)
+    assert (rest.outcome, failed.qsize()) == ("blocked", 1)
+    assert "A BUG" in rest.reason, "a fault's text is scrubbed before it is logged"
+
+
+async def test_the_sweep_refills_a_lost_queue_and_a_cancelled_step_is_stopped(bus):
+    started, stopped = asyncio.Event(), asyncio.Event()
+
+    async def hang(_):
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            stopped.set()
+
+    async with running(Orchestrator(bus).serve()):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+    await bus.queue.clear()
+    async with running(Orchestrator(bus).serve(), runner(bus, hang)):
+        await started.wait()
+        await bus.desk.tell("intake", ISSUE.ref, ev.Cancelled(actor="maintainer"))
+        await stopped.wait()
+    assert await logged(bus, ev.Report) == []
+
+
+async def test_a_runner_cannot_report_for_the_gate(bus):
+    async with running(Orchestrator(bus).serve()):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        forged = ev.StepSucceeded(step="2-baseline", attempt=1, result=gated())
+        with pytest.raises(FaultError, match="may not report"):
+            await bus.desk.tell("agent-runner", ISSUE.ref, forged)
+        await bus.desk.tell("gate", ISSUE.ref, forged)
+    assert len(await logged(bus, ev.Report)) == 1
+
+
+async def test_a_story_too_long_for_one_message_still_arrives(bus):
+    async with running(Orchestrator(bus).serve()):
+        for id in "abc":
+            remark = Remark(id=id, author="maintainer", body=id * 600_000)
+            await bus.desk.tell(
+                "intake", ISSUE.ref, replace(ASSIGNED, run_id=id, remarks=(remark,))
+            )
+            await bus.desk.tell("intake", ISSUE.ref, ev.Cancelled(actor="maintainer"))
+        story = await bus.desk.recall("intake", ISSUE.ref)
+    assert [len(remark.body) for remark in story.remarks] == [600_000] * 3
