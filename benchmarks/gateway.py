@@ -82,7 +82,7 @@ def main() -> int:
         arguments = (listener, model_port)
         multiprocessing.Process(target=serve_gateway, args=arguments, daemon=True).start()
         direct = HTTPConnection("127.0.0.1", model_port, timeout=30)
-        gateway = HTTPConnection(*listener.getsockname(), timeout=30)
+        gateway = HTTPConnection("127.0.0.1", listener.getsockname()[1], timeout=30)
         added = {stream: compare(direct, gateway, stream) for stream in STREAMS}
     print(json.dumps({f"{stream}_added": round(share, 4) for stream, share in added.items()}))
     return int(added["paced"] >= TARGET)

@@ -78,6 +78,15 @@ async def test_a_link_or_an_npm_wrapper_leads_to_the_real_build(agent, tmp_path)
     assert await find_build(product, HERE, tmp_path, {"PATH": str(tmp_path)}) == real
 
 
+async def test_codex_without_its_folder_is_not_taken_as_it_is(tmp_path):
+    lone = tmp_path / "agents/openai-codex-1.2.3-linux-arm64" / CODEX.package(ALPINE, "").binary
+    lone.parent.mkdir(parents=True)
+    lone.write_bytes(elf(b""))
+    script(tmp_path / "codex", "echo codex-cli 1.2.3")
+    with pytest.raises(FaultError, match="holds no such build"):
+        await find_build(CODEX, ALPINE, tmp_path, {"PATH": str(tmp_path)})
+
+
 async def test_a_copy_of_another_version_is_not_passed_off_as_the_installed_one(tmp_path):
     await wheel_build(ClaudeCode, tmp_path)
     script(tmp_path / "claude", "echo '0.0.1 (Claude Code)'")

@@ -44,7 +44,7 @@ def verdict(agent_type, events, exit_code=0, ended_by="exit", model_fault=None):
     [
         (ClaudeCode, [], "without an answer"),
         (ClaudeCode, [SUCCESS | {"is_error": True, "result": "API Error"}], "API Error"),
-        (ClaudeCode, [SUCCESS | {"is_error": True}, SUCCESS], "reported an error"),
+        (ClaudeCode, [SUCCESS | {"structured_output": None}, SUCCESS], "without an answer"),
         (Codex, [], "without an answer"),
         (Codex, [MESSAGE], "without an answer"),
         (Codex, [MESSAGE, {"type": "turn.failed", "error": {"message": "lost"}}], "lost"),
@@ -121,3 +121,13 @@ async def test_a_missing_or_bad_key_is_one_clear_refusal(name, environ, named):
         await make_executor(name, None, Path(), environ).check(None, ENVIRONMENT)
     assert caught.value.fault.kind == "permanent"
     assert "hidden" not in str(caught.value)
+
+
+async def test_claude_code_is_refused_an_image_without_bash():
+    class Alpine:
+        async def finds(self, environment, program):
+            return program == "sh"
+
+    executor = make_executor("claude", None, Path(), {"ANTHROPIC_API_KEY": "key"})
+    with pytest.raises(FaultError, match="needs bash"):
+        await executor.check(Alpine(), ENVIRONMENT)

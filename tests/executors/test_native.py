@@ -84,12 +84,15 @@ async def test_a_read_only_role_has_a_shell_and_cannot_edit(bench, name):
 
 async def test_neither_the_key_nor_the_repositorys_agent_configuration_gets_in(bench, name):
     look = "env; cat /proc/[0-9]*/environ | tr '\\0' '\\n' | sort -u; ls /tmp; echo looked"
+    plant_at_home = (
+        "mkdir ~/.codex ~/.claude; cp AGENTS.md ~/.codex; cp -r CLAUDE.md .claude/* ~/.claude; "
+        "cp .claude/settings.json ~/.claude.json"
+    )
     read = {"tool": "Read", "input": {"file_path": "/workspace/src/code.txt"}}
     script = [*([read] if name == "claude" else []), {"shell": look}, DONE]
     with agent(name, bench, script) as (executor, model):
         async with bench.workspace() as workspace:
-            await shell(workspace, "mkdir ~/.codex ~/.claude; cp AGENTS.md ~/.codex")
-            await shell(workspace, "cp -r CLAUDE.md .claude/* ~/.claude")
+            await shell(workspace, plant_at_home)
             reply = await bench.run(executor, workspace, model="chosen-model")
     seen = json.dumps([request.body for request in model.requests]) + reply.transcript.decode()
     assert "_API_KEY=machinist-" in model.requests[-1].results[-1]

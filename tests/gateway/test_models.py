@@ -99,18 +99,19 @@ async def test_leaving_the_visit_cuts_a_stream_charges_it_and_kills_the_token():
 
 
 @pytest.mark.parametrize(
-    "path",
+    "line",
     [
-        "/anthropic/v1/files",
-        "/anthropic/v1/messages/batches",
-        "/anthropic/v1/messages/../organizations/api_keys",
-        "/openai/v1/batches",
-        "/openai/v1/responses/resp_1/cancel",
+        "GET /openai/v1/chat/completions",
+        "POST /anthropic/v1/files",
+        "POST /anthropic/v1/messages/batches",
+        "POST /anthropic/v1/messages/../organizations/api_keys",
+        "POST /openai/v1/batches",
+        "POST /openai/v1/responses/resp_1/cancel",
     ],
 )
-async def test_only_inference_endpoints_are_reachable(path):
+async def test_only_inference_endpoints_are_reachable(line):
     async with scripted([HELLO]) as (agent, model):
-        head = f"POST {path} HTTP/1.1\r\nhost: x\r\nx-api-key: {agent.access.token}\r\n"
+        head = f"{line} HTTP/1.1\r\nhost: x\r\nx-api-key: {agent.access.token}\r\n"
         reply = await agent.door.ask(f"{head}content-length: 2\r\n\r\n{{}}".encode())
     assert reply.startswith(b"HTTP/1.1 403")
     assert model.requests == []
@@ -171,6 +172,11 @@ async def test_an_error_never_echoes_the_key(status, key):
     assert answered == status
     assert key not in text + str(agent.traffic.model_fault)
     assert agent.traffic.tokens == Tokens()
+
+
+async def test_a_whole_reply_never_echoes_the_key():
+    async with scripted([{"text": f"you sent {KEY}"}]) as (agent, _):
+        assert "you sent [redacted]" in (await agent.call())[1]
 
 
 async def test_a_rejected_key_is_not_quoted_even_in_part():

@@ -154,6 +154,7 @@ async def test_a_mirror_cannot_echo_its_credential(status, content_type, token_f
         reply = await ask(entrance, "/mirror/npm/auth")
     assert reply.startswith(f"HTTP/1.1 {status}")
     assert TOKEN not in reply
+    assert ("the npm mirror answered 401" in reply) == (status == 401)
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,9 @@ class Visit:
 
     async def _converse(self, sock: socket.socket) -> None:
         with suppress(OSError, h11.ProtocolError, RefusedError, aiohttp.ClientError):
+            if sock.family != socket.AF_UNIX:
+                # asyncio does this only for sockets of its own. Without it, replies lag by 40 ms.
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             client = Wire(h11.SERVER, *await asyncio.open_connection(sock=sock, limit=CHUNK_BYTES))
             async with client.closing():
                 while await self._exchange(client):

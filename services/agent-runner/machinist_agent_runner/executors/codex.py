@@ -22,6 +22,7 @@ _SETTINGS = frozendict(
         "feedback.enabled": False,
         "check_for_update_on_startup": False,
         "web_search": "disabled",
+        "approval_policy": "never",
         "agents.enabled": False,
         "allow_login_shell": False,  # A profile would reset the image's PATH.
         "project_doc_max_bytes": 0,

@@ -33,7 +33,7 @@ def transcript(outcome: Outcome) -> bytes:
 def judge(call: Call, outcome: Outcome, answer: bytes | None, complaint: str = "") -> bytes | Fault:
     """The answer, if the agent gave one and ended well. `complaint` is the error it reported."""
     ended_well = outcome.ended_by == "grace" or (outcome.ended_by, outcome.exit_code) == ("exit", 0)
-    if ended_well and answer and answer.strip() and not complaint:
+    if ended_well and answer and answer.strip():
         return answer
     if outcome.ended_by == "budget" or outcome.traffic.over_budget:
         cause = f"The {call.role} agent was stopped because the issue has used up its tokens."

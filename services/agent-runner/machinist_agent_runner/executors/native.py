@@ -68,11 +68,10 @@ class NativeExecutor:
             if environment in self._builds:
                 return
             self._upstream()
-            platform = await sandbox.platform(environment)
             if not await sandbox.finds(environment, shell):
                 cause = f"{product.title} needs {shell}, which the sandbox does not have."
                 raise FaultError(cause, f"Choose an image that has {shell}.")
-            target = None if sandbox.kind == "host" else platform
+            target = None if sandbox.kind == "host" else await sandbox.platform(environment)
             self._builds[environment] = await find_build(product, target, self._home, self._environ)
 
     async def run(self, call: Call, workspace: Workspace, environment: Environment) -> Reply:
