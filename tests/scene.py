@@ -21,7 +21,7 @@ FILES = {
 }
 BUILD = Turn(write={"greeting.txt": "hello, world\n"})
 REPAIR = Turn(shell='echo "hello, round $MACHINIST_ROUND" > greeting.txt')
-_OURS = ("GITHUB_", "GH_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "MACHINIST_", "OTEL_")
+_OURS = ("GITHUB_", "GH_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "MACHINIST_", "OTEL_", "PYTHONDONT")
 
 
 def finding(title, severity="blocker"):

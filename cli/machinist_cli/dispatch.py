@@ -6,12 +6,12 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Coroutine
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
 from machinist_cli.terminal import complain
 from machinist_events.faults import FaultError
-lazy from machinist_cli.commands import cancel, demo, export, run, status
 
 _logger = logging.getLogger(__name__)
 
@@ -22,26 +22,13 @@ def execute(arguments: Namespace) -> int:
         return 0
     logging.getLogger().addHandler(logging.NullHandler())  # standard error is for the user
     try:
-        return asyncio.run(_interruptible(_start(arguments)))
+        command = import_module(f"machinist_cli.commands.{arguments.name}")
+        return asyncio.run(_interruptible(command.main(arguments)))
     except asyncio.CancelledError:
         complain("Interrupted." + (" Run it again to go on." if arguments.name == "run" else ""))
         return 130
     except Exception as error:
         return _explain(error)
-
-
-def _start(arguments: Namespace) -> Coroutine[Any, Any, int]:
-    match arguments.name:
-        case "run":
-            return run.main(arguments)
-        case "status":
-            return status.main(arguments)
-        case "cancel":
-            return cancel.main(arguments)
-        case "export":
-            return export.main(arguments)
-        case _:
-            return demo.main()
 
 
 async def _interruptible(command: Coroutine[Any, Any, int]) -> int:

@@ -7,6 +7,7 @@ from typing import NoReturn
 lazy from machinist_cli import dispatch
 
 _ISSUE = "an issue's URL, owner/repo#12, or 12 inside a clone"
+_SERVICES = ("intake", "orchestrator", "agent-runner", "gate", "publisher")
 _EXIT_CODES = """\
 exit codes: 0 done or ready for review, 1 runtime fault, 2 bad usage, configuration or input,
 3 needs a person, 4 blocked, 130 interrupted or cancelled"""
@@ -39,12 +40,32 @@ def _parser() -> _Parser:
     run = command("run", "work on an issue until it rests; running it again resumes")
     run.add_argument("issue", metavar="ISSUE", nargs="?", help=_ISSUE)
     run.add_argument("--repo", metavar="PATH", help="a clone of its repository; never written to")
-    run.add_argument("--model", metavar="M", help="the model of the default executor")
     run.add_argument("--test", metavar="CMD", action="append", help="a test command; repeatable")
     run.add_argument("--setup", metavar="CMD", action="append", help="a setup command; repeatable")
     run.add_argument("--image", metavar="I", help="the Docker image for agents and tests")
-    run.add_argument("--command", choices=["foreman"], type=str.lower, help="the pipeline to run")
-    run.add_argument("--prompt", metavar="TEXT", help='in place of ISSUE: "Complete URL"')
+
+    submit = command("submit", "queue an issue on the running server, and print the job's id")
+    submit.add_argument("issue", metavar="ISSUE", nargs="?", help=_ISSUE)
+    submit.add_argument("--repo", metavar="NAME", help="a name under [github.repositories]")
+    for each in (run, submit):
+        each.add_argument("--model", metavar="M", help="the model of the default executor")
+        each.add_argument("--command", choices=["foreman"], type=str.lower, help="the pipeline")
+        each.add_argument("--prompt", metavar="TEXT", help='in place of ISSUE: "Complete URL"')
+
+    spec = command("spec", "turn a request into a specified issue, by an interview")
+    spec.add_argument("request", metavar="REQUEST", nargs="?", help="what you want, in your words")
+    spec.add_argument("--repo", metavar="PATH", help="a clone of the repository; default: here")
+    spec.add_argument("--yes", action="store_true", help="ask nothing, and file the draft")
+    spec.add_argument("--draft", metavar="FILE", help="in place of REQUEST: go on with this draft")
+
+    start = command("start", "run every service in this process")
+    start.add_argument("--no-worker", action="store_true", help="leave agents and tests to workers")
+    serve = command("serve", "run one service")
+    serve.add_argument("service", metavar="SERVICE", choices=_SERVICES, help=", ".join(_SERVICES))
+    for each in (start, serve):
+        each.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:7331")
+    worker = command("worker", "run an agent-runner and a gate for a control plane")
+    worker.add_argument("action", choices=["start"])
 
     status = command("status", "show one issue's state, or a table of all")
     status.add_argument("issue", metavar="ISSUE", nargs="?", help=f"{_ISSUE}; or a job's id")
@@ -56,6 +77,14 @@ def _parser() -> _Parser:
     export = command("export", "print an issue's event log as JSON Lines")
     export.add_argument("issue", metavar="ISSUE", help=_ISSUE)
 
+    init = command("init", "write a starting configuration, and create the labels")
+    init.add_argument("--actions", action="store_true", help="also write a GitHub Actions workflow")
+    init.add_argument("--skill", action="store_true", help="also teach your coding agent Machinist")
+    doctor = command("doctor", "check the configuration against this machine and GitHub")
+    for each in (init, doctor):
+        each.add_argument("--repo", metavar="PATH", help="a clone of the repository; default: here")
+
+    command("action", "handle the event of a GitHub Actions job; action.yml calls it")
     command("demo", "run the whole pipeline on a sample issue, with no credentials")
     command("version", "print the version")
     return parser

@@ -13,8 +13,7 @@ from machinist_events.bus import Bus
 from machinist_events.steps import Result, Worker
 from machinist_events.worker import Crew, Order
 from machinist_git.mirror import Mirrors
-from machinist_github.client import GitHub
-from machinist_github.transport import open_transport
+from machinist_github.session import GitHub, Rights, open_github
 from machinist_screening.secrets import Secrets, held_values
 from machinist_screening.text import cut, plain
 lazy from machinist_agent_runner.casting import Casting
@@ -59,10 +58,12 @@ class Plant:
 
 
 @asynccontextmanager
-async def open_plant(home: Home, bus: Bus, token: str) -> AsyncIterator[Plant]:
-    secrets = Secrets([token, *held_values(os.environ)])
-    async with open_transport(home.settings.github, token, say) as transport:
-        yield Plant(home, bus, GitHub(transport), Mirrors(home.path / "git", token), secrets)
+async def open_plant(
+    home: Home, bus: Bus, rights: Rights, token: str | None = None
+) -> AsyncIterator[Plant]:
+    async with open_github(home.settings.github, rights, say, bus, token) as github:
+        secrets = Secrets([*github.secrets, *held_values(os.environ)])
+        yield Plant(home, bus, github, Mirrors(home.path / "git", github.git_token), secrets)
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ import nats.js.errors
 import pytest
 
 from machinist_events import chain
+from machinist_events.board import Receipt
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.log import ConflictError, Position
@@ -68,3 +69,13 @@ async def test_a_blob_comes_back_by_its_hash(bus, size):
     assert (await bus.blobs.put(data), await bus.blobs.get(digest)) == (digest, data)
     with pytest.raises(FaultError, match="missing"):
         await bus.blobs.get("0" * 64)
+
+
+async def test_a_listing_holds_every_issue_that_was_put_and_not_forgotten(bus):
+    issues = [IssueRef("acme/shop", number) for number in range(1, 400)]
+    assert await bus.receipts.all() == {}
+    for issue in issues:
+        await bus.receipts.put(issue, Receipt("m"))
+    await bus.receipts.forget(issues.pop(0))
+    for _ in range(5):
+        assert list(await bus.receipts.all()) == issues

@@ -15,7 +15,6 @@ from machinist_events.desk import Tell
 from machinist_events.faults import FaultError
 from machinist_events.schema import Cancelled
 from machinist_events.status import Status
-from machinist_github.token import find_token
 from machinist_orchestrator.service import Orchestrator
 from machinist_publisher.service import Publisher
 
@@ -53,7 +52,7 @@ async def _cancel_alone(home: Home, follower: Follower, cancelled: Cancelled) ->
     bus = follower.bus
     async with running(Orchestrator(bus).serve()):
         await bus.desk.tell("intake", follower.issue, cancelled)
-        async with open_plant(home, bus, find_token(home.settings.github.api_url)) as plant:
+        async with open_plant(home, bus, "write") as plant:
             publisher = Publisher(bus, plant.github, plant.mirrors)
             await publisher.try_again(follower.issue)
             async with running(publisher.keep_showing()):

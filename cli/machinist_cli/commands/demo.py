@@ -1,6 +1,7 @@
 """`machinist demo`: the real pipeline in a home of its own, with a scripted GitHub and agents."""
 
 import tempfile
+from argparse import Namespace
 from pathlib import Path
 
 from rich.console import Console
@@ -21,7 +22,7 @@ from machinist_testkit.demo import story
 from machinist_testkit.github.fake import FakeGitHub
 
 
-async def main() -> int:
+async def main(_: Namespace) -> int:
     sandbox = Home.find().settings.sandbox
     say("In this demo GitHub and the agents are scripted.")
     say("NATS, git, the sandbox and the gate are real.")

@@ -13,7 +13,6 @@ from machinist_cli.wiring import Plant, open_plant, running
 from machinist_config.repository import RepositorySettings
 from machinist_events.faults import Fault, FaultError
 from machinist_events.status import Status
-from machinist_github.token import find_token
 from machinist_intake.admission import Admission, Request
 from machinist_intake.watch import Watch
 from machinist_orchestrator.core.state import Run
@@ -43,12 +42,14 @@ async def main(arguments: Namespace) -> int:
         image=arguments.image,
     )
     request = Request(issue, overrides, arguments.model)
-    return conclude(*await carry_out(home, request, find_token(home.settings.github.api_url)))
+    return conclude(*await carry_out(home, request))
 
 
-async def carry_out(home: Home, request: Request, token: str) -> tuple[Run, Fault | None]:
+async def carry_out(
+    home: Home, request: Request, token: str | None = None
+) -> tuple[Run, Fault | None]:
     """Work until the issue rests. If another process is at it, follow that, and outlive it."""
-    async with home.bus(request.issue) as bus, open_plant(home, bus, token) as plant:
+    async with home.bus(request.issue) as bus, open_plant(home, bus, "write", token) as plant:
         follower = Follower(bus, request.issue)
         await follower.catch_up()
         arrived_at = follower.position

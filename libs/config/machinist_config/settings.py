@@ -1,6 +1,7 @@
 """`config.toml` and, laid over it, `worker.toml`. Both are optional."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +12,6 @@ from machinist_config.gateway import GatewaySettings
 from machinist_config.repository import RepositorySettings
 from machinist_config.sandbox import SandboxSettings
 from machinist_config.values import Duration, Table
-from machinist_events.faults import FaultError
 from machinist_events.steps import Role
 
 type Count = Annotated[int, Meta(ge=1)]
@@ -51,6 +51,11 @@ class GitHub(Table, frozen=True):
     def __post_init__(self) -> None:
         if not self.api_url.lower().startswith(("https://", "http://")):
             raise ValueError(f"`api_url` {self.api_url!r} does not start with https:// or http://")
+        if (self.app_id is None) != (self.private_key_file is None):
+            raise ValueError("`app_id` and `private_key_file` go together")
+        for name, repository in self.repositories.items():
+            if not re.fullmatch(r"[\w-]+/(\*|[\w.-]+)", repository, re.ASCII):
+                raise ValueError(f"`repositories.{name}` is neither owner/name nor owner/*")
 
 
 class Repository(RepositorySettings, frozen=True):
@@ -60,6 +65,7 @@ class Repository(RepositorySettings, frozen=True):
 class Trigger(Table, frozen=True):
     label: str = "machinist:requested"
     every: Duration = Duration(10)
+    allow_bots: tuple[str, ...] = ()
     command: Literal["foreman"] = "foreman"
 
     def __post_init__(self) -> None:
@@ -131,11 +137,6 @@ def load(home: Path) -> Settings:
     for agent in (settings.commands.foreman, *settings.roles.values()):
         if agent.executor:
             _executor_name(settings, agent.executor, " or ".join(map(str, files)))
-    if settings.github.app_id is not None:
-        raise FaultError(
-            "This release cannot sign in as a GitHub App",
-            "Remove github.app_id, and set GITHUB_TOKEN.",
-        )
     return settings
 
 

@@ -40,10 +40,17 @@ class Shelf[T]:
         await self._bucket.delete(issue.key)
 
     async def all(self) -> dict[IssueRef, T]:
-        watcher = await self._bucket.watchall(ignore_deletes=True)
-        values = {}
-        while entry := await watcher.updates():  # type: ignore[no-untyped-call]
-            values[IssueRef.from_key(entry.key)] = self._decoder.decode(entry.value)
+        state = (await self._bucket.status()).stream_info.state
+        values: dict[IssueRef, T] = {}
+        if not state.messages:
+            return values
+        watcher = await self._bucket.watchall()
+        revision = 0
+        while revision < state.last_seq:  # the client's own "that is all" can come too early
+            if entry := await watcher.updates():  # type: ignore[no-untyped-call]
+                revision = entry.revision
+                if entry.value:
+                    values[IssueRef.from_key(entry.key)] = self._decoder.decode(entry.value)
         await watcher.stop()  # type: ignore[no-untyped-call]
         return values
 

@@ -3,9 +3,10 @@
 import asyncio
 import base64
 import fcntl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from machinist_events.blobs import Blobs
@@ -19,7 +20,7 @@ from machinist_git.objects import Objects
 class Mirror:
     objects: Objects
     url: str
-    _authorized: Git = field(repr=False)
+    _token: Callable[[], Awaitable[str | None]]
 
     @property
     def git_dir(self) -> Path:
@@ -36,7 +37,7 @@ class Mirror:
 
     async def tips(self, *branches: str) -> dict[str, str]:
         refs = {f"refs/heads/{branch}": branch for branch in branches}
-        rows = (await self._authorized.word("ls-remote", "--heads", "--", self.url, *refs)).split()
+        rows = (await self._remote("ls-remote", "--heads", "--", self.url, *refs)).split()
         return {
             refs[ref]: sha for sha, ref in zip(rows[::2], rows[1::2], strict=True) if ref in refs
         }
@@ -55,18 +56,27 @@ class Mirror:
 
     async def push(self, sha: str, branch: str) -> None:
         """Never forced: a commit that somebody else has pushed makes it fail."""
-        await self._authorized("push", "--porcelain", "--", self.url, f"{sha}:refs/heads/{branch}")
+        await self._remote("push", "--porcelain", "--", self.url, f"{sha}:refs/heads/{branch}")
 
     async def _fetch(self, *refspecs: str) -> None:
         options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         async with _alone_in(self.git_dir):
-            await self._authorized("fetch", *options, "--", self.url, *refspecs)
+            await self._remote("fetch", *options, "--", self.url, *refspecs)
+
+    async def _remote(self, *args: str) -> str:
+        """The token is asked for each time, because an App's lasts only an hour."""
+        config: dict[str, str] = {}
+        if token := await self._token():
+            login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+            config["http.extraHeader"] = f"Authorization: Basic {login}"
+        return await Git(self.git_dir, frozendict(config)).word(*args)
 
 
 @dataclass(frozen=True)
 class Mirrors:
     folder: Path
-    token: str = field(repr=False)
+    token: Callable[[str], Awaitable[str | None]]  # for a repository
+    author: frozendict[str, str] = frozendict()  # git's settings for the commits that we make
 
     async def open(self, repository: str, url: str) -> Mirror:
         git_dir = self.folder / f"{repository.lower()}.git"
@@ -75,9 +85,7 @@ class Mirrors:
             async with _alone_in(git_dir):
                 await Git(git_dir)("init", "-q", "--bare", "--template=")
                 (git_dir / "made").touch()
-        login = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
-        header = frozendict({"http.extraHeader": f"Authorization: Basic {login}"})
-        return Mirror(Objects(Git(git_dir)), url, Git(git_dir, header))
+        return Mirror(Objects(Git(git_dir, self.author)), url, partial(self.token, repository))
 
     async def for_story(self, story: Story, blobs: Blobs) -> Mirror:
         """A mirror that holds the story's base and head, pushed or not."""

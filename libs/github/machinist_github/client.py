@@ -1,4 +1,4 @@
-"""Every call that Machinist makes to GitHub's API."""
+"""The calls about one repository, its issues and its pull requests."""
 
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -26,42 +26,29 @@ _MARK_DRAFT = """mutation($id: ID!) {
 _THREAD_PAGES_MAX = 20
 
 
-class GitHub:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._login: str | None = None
-
-    async def login(self) -> str:
-        self._login = self._login or (await self._transport.get("/user", shapes.User)).login
-        return self._login
-
-    def repository(self, name: str) -> Repository:
-        return Repository(self._transport, name)
-
-
 class Repository:
     def __init__(self, transport: Transport, name: str) -> None:
-        self._api = transport
-        self._path = f"/repos/{name}"
+        self.api = transport
+        self.path = f"/repos/{name}"
         self._owner, self._name = name.split("/")
 
     async def about(self) -> shapes.Repository:
-        return await self._api.get(self._path, shapes.Repository)
+        return await self.api.get(self.path, shapes.Repository)
 
     async def may_write(self, login: str) -> bool:
-        path = f"{self._path}/collaborators/{quote(login, safe='')}/permission"
+        path = f"{self.path}/collaborators/{quote(login, safe='')}/permission"
         try:
-            return (await self._api.get(path, shapes.Access)).permission in ("admin", "write")
+            return (await self.api.get(path, shapes.Access)).permission in ("admin", "write")
         except GitHubError as error:
             if error.status == 404:
                 return False
             raise
 
     async def issue(self, number: int) -> shapes.Issue:
-        return await self._api.get(f"{self._path}/issues/{number}", shapes.Issue)
+        return await self.api.get(f"{self.path}/issues/{number}", shapes.Issue)
 
     async def comments(self, number: int) -> list[shapes.Comment]:
-        return await self._api.pages(f"{self._path}/issues/{number}/comments", list[shapes.Comment])
+        return await self.api.pages(f"{self.path}/issues/{number}/comments", list[shapes.Comment])
 
     async def add_comment(self, number: int, body: str) -> None:
         await self._write("POST", f"issues/{number}/comments", {"body": body})
@@ -70,7 +57,7 @@ class Repository:
         await self._write("PATCH", f"issues/comments/{id}", {"body": body})
 
     async def labels(self) -> list[shapes.Label]:
-        return await self._api.pages(f"{self._path}/labels", list[shapes.Label])
+        return await self.api.pages(f"{self.path}/labels", list[shapes.Label])
 
     async def create_label(self, name: str, color: str, description: str) -> None:
         label = {"name": name, "color": color, "description": description}
@@ -84,28 +71,28 @@ class Repository:
         await self._write("DELETE", path, None, done_if=404)
 
     async def pull(self, number: int) -> shapes.Pull:
-        return await self._api.get(f"{self._path}/pulls/{number}", shapes.Pull)
+        return await self.api.get(f"{self.path}/pulls/{number}", shapes.Pull)
 
     async def pulls_from(self, branch: str) -> list[shapes.Pull]:
         """Open ones first, then the newest."""
         query = urlencode({"head": f"{self._owner}:{branch}", "state": "all"})
-        pulls = await self._api.pages(f"{self._path}/pulls?{query}", list[shapes.Pull])
+        pulls = await self.api.pages(f"{self.path}/pulls?{query}", list[shapes.Pull])
         return sorted(pulls, key=lambda pull: (pull.state != "open", -pull.number))
 
     async def open_pull(
         self, *, head: str, base: str, title: str, body: str, draft: bool
     ) -> shapes.Pull:
         pull = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
-        return await self._api.write("POST", f"{self._path}/pulls", pull, shapes.Pull)
+        return await self.api.write("POST", f"{self.path}/pulls", pull, shapes.Pull)
 
     async def edit_pull(self, number: int, title: str, body: str) -> None:
         await self._write("PATCH", f"pulls/{number}", {"title": title, "body": body})
 
     async def set_draft(self, pull: shapes.Pull, draft: bool) -> None:
-        await self._api.graphql(_MARK_DRAFT if draft else _MARK_READY, id=pull.node_id)
+        await self.api.graphql(_MARK_DRAFT if draft else _MARK_READY, id=pull.node_id)
 
     async def reviews(self, number: int) -> list[shapes.Review]:
-        return await self._api.pages(f"{self._path}/pulls/{number}/reviews", list[shapes.Review])
+        return await self.api.pages(f"{self.path}/pulls/{number}/reviews", list[shapes.Review])
 
     async def linked_pulls(self, number: int) -> list[shapes.LinkedPull]:
         issue = (await self._query(_LINKED_PULLS, number))["issue"]
@@ -131,11 +118,11 @@ class Repository:
 
     async def _query(self, document: str, number: int, **more: object) -> Any:
         names = {"owner": self._owner, "name": self._name, "number": number}
-        return (await self._api.graphql(document, **names, **more))["repository"]
+        return (await self.api.graphql(document, **names, **more))["repository"]
 
     async def _write(self, method: str, path: str, body: object, done_if: int = 0) -> None:
         try:
-            await self._api.write(method, f"{self._path}/{path}", body, object)
+            await self.api.write(method, f"{self.path}/{path}", body, object)
         except GitHubError as error:
             if error.status != done_if:
                 raise

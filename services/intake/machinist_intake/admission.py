@@ -19,8 +19,9 @@ from machinist_events.status import label_of
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
 from machinist_github import shapes, state_comment
-from machinist_github.client import GitHub, Repository
+from machinist_github.client import Repository
 from machinist_github.errors import GitHubError
+from machinist_github.session import GitHub
 from machinist_intake import remarks
 from machinist_intake.policy import configured, policy_at
 from machinist_screening.visible import visible

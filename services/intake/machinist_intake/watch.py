@@ -10,8 +10,8 @@ from machinist_events.issue import IssueRef
 from machinist_events.schema import Closed, HeadMoved
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
-from machinist_github.client import GitHub
 from machinist_github.closure import closure_of
+from machinist_github.session import GitHub
 
 _POLL_EVERY_S = 2  # conditional requests, which cost no quota while nothing changes
 _logger = logging.getLogger(__name__)

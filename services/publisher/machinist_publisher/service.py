@@ -21,8 +21,8 @@ from machinist_events.story import Story
 from machinist_events.worker import Order
 from machinist_git.mirror import Mirrors
 from machinist_github import state_comment
-from machinist_github.client import GitHub
 from machinist_github.closure import closure_of
+from machinist_github.session import GitHub
 from machinist_publisher import comment
 from machinist_publisher.labels import Labels
 from machinist_publisher.pull import Pulls
