@@ -42,5 +42,5 @@ async def locked(path: Path, *, shared: bool, wait_s: float) -> AsyncIterator[No
         yield
     finally:
         if not shared:
-            path.unlink(missing_ok=True)  # noqa: ASYNC240
+            path.unlink(missing_ok=True)
         os.close(fd)

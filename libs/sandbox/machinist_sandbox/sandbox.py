@@ -8,7 +8,7 @@ Files only ever move away from the cache entry, so nothing that an agent wrote c
 
 import hashlib
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from machinist_config.sandbox import SandboxSettings
+from machinist_events.faults import FaultError
 from machinist_events.policy import Environment
 from machinist_gateway.gateway import Gateway
 from machinist_gateway.permit import Permit
@@ -94,7 +95,9 @@ class LotSandbox:
 
     async def close(self) -> None:
         await self._views.trim(0)
-        await self._store.sweep()
+        # An engine that has gone must not hide how the work ended. The next open sweeps too.
+        with suppress(FaultError):
+            await self._store.sweep()
 
     async def _runtime(self, environment: Environment) -> Runtime:
         runtime = await self._backend.runtime(environment.image)

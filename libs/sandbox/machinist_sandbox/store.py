@@ -127,7 +127,7 @@ class Store:
             return
         try:
             if evicted:
-                evicted.unlink(missing_ok=True)  # noqa: ASYNC240
+                evicted.unlink(missing_ok=True)
             if _Listed(lot) not in (_load(record, _Listed) for record in self._records()):
                 await finish(self._backend.remove(lot))
             lease.unlink()

@@ -35,7 +35,7 @@ from machinist_sandbox.local.child import END_WAIT_S, Child, accept, ready, spaw
 from machinist_sandbox.local.confinement import Bind, Confinement
 from machinist_sandbox.local.folders import FolderBackend, FolderSite
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside
+from machinist_sandbox.tasks import beside, finish
 
 _POLL_S = 0.002
 
@@ -45,8 +45,7 @@ class Bubblewrap(FolderBackend):
     has_fixed_paths = True
 
     def __init__(self, settings: SandboxSettings, home: Path, folder: Path) -> None:
-        self.owner = NOBODY if os.geteuid() == 0 else None
-        super().__init__(folder, self.owner)
+        super().__init__(folder, NOBODY if os.geteuid() == 0 else None)
         self.settings = settings
         self._toolchains = toolchains.survey(os.environ, home)
         self._confinement = Confinement(folder, home, self._toolchains.visible)
@@ -145,7 +144,9 @@ class _Site(FolderSite):
     @asynccontextmanager
     async def start(self, launch: Launch) -> AsyncIterator[Child]:
         binds = self._binds(self._mounts.for_commands())
-        binds += [Bind(program.path, program_path(program)) for program in launch.programs]
+        for program in launch.programs:
+            path = await finish(asyncio.to_thread(self._backend.lend, program, self._mounts.lot))
+            binds.append(Bind(path, program_path(program)))
         sinks = (launch.stdout, launch.stderr)
         async with (
             self._backend.confine(launch.argv, binds, sinks, launch) as (child, listener),

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import stat
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from machinist_sandbox.backend import PATHS, Mounts, Volume
+from machinist_sandbox.contract import Program
 from machinist_sandbox.inside import exchange
 from machinist_sandbox.tasks import finish
 
@@ -14,7 +16,7 @@ from machinist_sandbox.tasks import finish
 class FolderBackend:
     def __init__(self, folder: Path, owner: int | None) -> None:
         self._root = folder / "lots"
-        self._owner = owner
+        self.owner = owner
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def path(self, volume: Volume) -> Path:
@@ -24,8 +26,20 @@ class FolderBackend:
         for volume in set(mounts.volumes.values()):
             if volume.lot == mounts.lot:
                 self.path(volume).mkdir()
-                if self._owner is not None:
-                    os.chown(self.path(volume), self._owner, self._owner)
+                if self.owner is not None:
+                    os.chown(self.path(volume), self.owner, self.owner)
+
+    def lend(self, program: Program, lot: str) -> Path:
+        """The program, or a copy if root's own is closed to the user that commands run as."""
+        real = program.path.resolve()
+        if self.owner is None or all(map(_is_public, [real, *real.rglob("*")])):
+            return real
+        copy = self._root / f"{lot}-program-{program.name}"
+        exchange.erase(copy)
+        real.copy(copy, follow_symlinks=False, preserve_metadata=True)
+        for path in [copy, *copy.rglob("*")]:
+            os.lchown(path, self.owner, self.owner)
+        return copy
 
     async def volumes(self) -> set[Volume]:
         names = (path.name.partition("-") for path in self._root.iterdir())
@@ -51,3 +65,8 @@ class FolderSite:
         owner = self._exchange.stat().st_uid
         for name in files:
             os.chown(self._exchange / name, owner, -1)
+
+
+def _is_public(path: Path) -> bool:
+    mode = path.lstat().st_mode
+    return bool(mode & stat.S_IROTH and (mode & stat.S_IXOTH or not mode & stat.S_IXUSR))

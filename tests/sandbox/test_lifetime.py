@@ -1,0 +1,82 @@
+import asyncio
+import sys
+from contextlib import closing
+
+import docker
+import pytest
+
+from machinist_config.sandbox import SandboxSettings
+from machinist_sandbox.choice import open_sandbox
+from machinist_sandbox.docker.backend import HOME_LABEL, home_label
+from tests.sandbox.fixtures import IMAGE, remove_volumes
+from tests.sandbox.harness import Sleeper, checkout, environment, every_kind, output, run, until
+
+
+def lots(kind, home):
+    """The lots of which anything is left."""
+    if kind != "docker":
+        return {path.name.partition("-")[0] for path in home.glob("sandboxes/*/lots/*")}
+    filters = {"label": f"{HOME_LABEL}={home_label(home / 'sandboxes/docker')}"}
+    with closing(docker.from_env()) as client:
+        things = client.api.containers(all=True, filters=filters)
+        things += client.api.volumes(filters)["Volumes"] or []
+    return {thing["Labels"]["machinist.lot"] for thing in things}
+
+
+@pytest.fixture
+def other_home(tmp_path):
+    home = tmp_path / ("a-long-path-" * 12) / "with: spaces, and more"
+    home.mkdir(mode=0o700, parents=True)
+    yield home
+    remove_volumes(home)
+
+
+@every_kind
+async def test_a_killed_owner_leaves_no_process_and_only_its_own_things_are_swept(
+    sandbox_kind, make_sandbox, sandbox_home, other_home, gateway, repository
+):
+    sleeper = Sleeper()
+    arguments = [sandbox_kind, sandbox_home, repository.git_dir, f"{sleeper.detached} sleep 300"]
+    source = repository.source()
+    settings = SandboxSettings(kind=sandbox_kind, helper_image=IMAGE)
+    async with (
+        open_sandbox(settings, other_home, gateway) as neighbour,
+        checkout(neighbour, source) as of_another_home,
+        checkout(await make_sandbox(gateway=gateway), source) as of_this_home,
+    ):
+        live = lots(sandbox_kind, sandbox_home)
+        program = [sys.executable, "-m", "tests.sandbox.owner"]
+        owner = await asyncio.create_subprocess_exec(*program, *arguments)
+        try:
+            await until(sleeper.is_alive)
+        finally:
+            owner.kill()
+            await owner.wait()
+        await until(lambda: not sleeper.is_alive())
+        assert lots(sandbox_kind, sandbox_home) > live
+
+        await make_sandbox(cache_entries=0)
+        assert lots(sandbox_kind, sandbox_home) == live
+        assert await output(of_this_home, "cat readme") == "hello\n"
+        assert await output(of_another_home, "cat readme") == "hello\n"
+
+
+@every_kind
+async def test_nothing_is_left_after_a_cancellation(sandbox_kind, other_home, gateway, repository):
+    settings = SandboxSettings(kind=sandbox_kind, helper_image=IMAGE, cache_entries=0)
+    source = repository.source()
+    sleeper = Sleeper()
+
+    async def step(sandbox):
+        async with checkout(sandbox, source, environment("mkdir -p a/b; chmod 555 a")) as workspace:
+            await run(workspace, f"{sleeper.detached} sleep 300")
+
+    async with open_sandbox(settings, other_home, gateway) as sandbox:
+        for moment in (lambda: lots(sandbox_kind, other_home), sleeper.is_alive):
+            task = asyncio.create_task(step(sandbox))
+            await until(moment)
+            while task.cancel():
+                await asyncio.sleep(0.01)
+            assert task.cancelled()
+            assert not sleeper.is_alive()
+    assert lots(sandbox_kind, other_home) == set()
