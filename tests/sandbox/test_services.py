@@ -11,6 +11,15 @@ from tests.sandbox.images import image, libraries
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 START = f"{POSTGRES}/initdb -NU test --no-locale && exec {POSTGRES}/postgres -k /tmp"
 QUERY = f"{POSTGRES}/psql -h localhost -U test postgres -Atqc 'create table t (); select 6 * 7'"
+SLOW_POSTGRES = r"""
+import pathlib, socket, sys
+server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+for count, reply in enumerate([b"E\0\0\0\x14SFATAL\0C57P03\0\0"] * 3 + [b"R"]):
+    with server.accept()[0] as client:
+        client.recv(100)
+        pathlib.Path("turned-away").write_text(str(count))
+        client.send(reply)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -56,15 +65,15 @@ async def test_postgres_starts_from_an_image_that_begins_as_root(
 
 
 @every_kind
-async def test_a_service_may_come_from_setup_and_ends_with_the_command(
+async def test_a_service_from_setup_is_awaited_past_its_open_port_and_ends_with_the_command(
     sandbox, repository, unused_tcp_port
 ):
     sleeper = Sleeper()
-    listen = f'import socket, os; s = socket.create_server((\\"127.0.0.1\\", {unused_tcp_port}))'
-    setup = f'echo "{listen}; os.system(\\"sleep {sleeper.seconds}\\")" > serve.py'
-    env = serving(Service(port=unused_tcp_port, command="sleep 0.2; python3 serve.py"), setup)
-    async with checkout(sandbox, repository.source(), env) as workspace:
-        await output(workspace, f"bash -c ': </dev/tcp/127.0.0.1/{unused_tcp_port}'")
+    source = repository.source({"source.py": SLOW_POSTGRES})
+    command = f"{sleeper.detached} python3 postgres.py {unused_tcp_port}"
+    env = serving(Service(port=unused_tcp_port, command=command), "cp source.py postgres.py")
+    async with checkout(sandbox, source, env) as workspace:
+        assert await output(workspace, "cat turned-away") == "3"
     assert not sleeper.is_alive()
 
 

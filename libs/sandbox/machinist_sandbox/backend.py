@@ -108,8 +108,8 @@ class Process(Protocol):
 
 
 class Running(Process, Protocol):
-    async def accepts(self, port: int) -> bool:
-        """Whether a service's port is open on the command's loopback."""
+    async def knock(self, port: int, greeting: bytes) -> bytes | None:
+        """As `inside.ports.knock`, on the command's loopback."""
 
     async def service(self, name: str, size_max: int) -> ServiceState:
         """How a service that the backend started is doing."""

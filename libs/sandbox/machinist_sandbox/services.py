@@ -13,6 +13,9 @@ from machinist_sandbox.output import last_words
 GO = b"\n"
 _POLL_S = 0.05
 _OUTPUT_MAX_BYTES = 2000
+_POSTGRES_PORT = 5432
+_POSTGRES_HELLO = b"\0\0\0\x17\0\3\0\0user\0postgres\0\0"  # length, protocol 3.0, parameters
+_POSTGRES_STARTING = b"\0C57P03\0"
 
 
 def check(services: Mapping[str, Service], runtime: Runtime, kind: str) -> None:
@@ -51,7 +54,7 @@ async def wait_until_ready(
 ) -> None:
     deadline = time.monotonic() + timeout_s
     for index, (name, service) in enumerate(services.items()):
-        while not await running.accepts(service.port):
+        while not await _is_ready(service, running):
             if service.image:
                 state = await running.service(name, _OUTPUT_MAX_BYTES)
             else:
@@ -66,6 +69,15 @@ async def wait_until_ready(
                     kind="transient",
                 )
             await asyncio.sleep(_POLL_S)
+
+
+async def _is_ready(service: Service, running: Running) -> bool:
+    # PostgreSQL opens its port early, and then turns clients away until it has started.
+    is_postgres = service.port == _POSTGRES_PORT or any(
+        word in f"{service.image} {service.command}" for word in ("postgres", "pg_ctl")
+    )
+    reply = await running.knock(service.port, _POSTGRES_HELLO if is_postgres else b"")
+    return reply is not None and _POSTGRES_STARTING not in reply
 
 
 def _notes(index: int) -> str:

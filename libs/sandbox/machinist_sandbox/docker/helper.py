@@ -36,7 +36,6 @@ _REPLY_WAIT_S = 300
 
 class Reply(msgspec.Struct):
     content: bytes | None = None
-    accepts: bool = False
     is_irregular: bool = False
     error: str | None = None
 

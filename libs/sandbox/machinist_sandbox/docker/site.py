@@ -48,8 +48,8 @@ class _Running:
             await self.helper.ask("ping")
         return exit_code
 
-    async def accepts(self, port: int) -> bool:
-        return (await self.helper.ask("accepts", port)).accepts
+    async def knock(self, port: int, greeting: bytes) -> bytes | None:
+        return (await self.helper.ask("knock", port, greeting)).content
 
     async def service(self, name: str, size_max: int) -> ServiceState:
         process, output = self.services[name]

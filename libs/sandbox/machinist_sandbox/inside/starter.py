@@ -15,8 +15,8 @@ def main() -> None:
     with socket.socket(fileno=int(sys.argv[1])) as owner, owner.makefile("rb") as orders:
         order = json.loads(orders.readline())
         listener = socket.create_server(("127.0.0.1", order["gateway_port"]), backlog=256)
-        probes = [socket.socket() for _ in range(order["probes"])]
-        socket.send_fds(owner, [b"\n"], [sock.fileno() for sock in (listener, *probes)])
+        probe = socket.socket()
+        socket.send_fds(owner, [b"\n"], [listener.fileno(), probe.fileno()])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.umask(0o022)

@@ -17,6 +17,7 @@ from typing import Any
 
 from machinist_sandbox.inside import exchange
 from machinist_sandbox.inside.link import Link
+from machinist_sandbox.inside.ports import knock
 
 _PR_SET_DUMPABLE = 4
 _CONNECTIONS_MAX = 256
@@ -67,19 +68,18 @@ async def _relay(listener: socket.socket, link: Link) -> None:
 
 
 def _obey(folder: Path, request: list[Any]) -> dict[str, Any]:
+    content = None
     try:
         match request:
             case ["stage", files]:
                 exchange.stage(folder, {name: base64.b64decode(files[name]) for name in files})
             case ["read", name, size_max]:
-                if (content := exchange.read(folder, name, size_max)) is not None:
-                    return {"content": base64.b64encode(content).decode()}
-            case ["accepts", port]:
+                content = exchange.read(folder, name, size_max)
+            case ["knock", port, greeting]:
                 with socket.socket() as probe:
-                    probe.settimeout(1)
-                    return {"accepts": probe.connect_ex(("127.0.0.1", port)) == 0}
+                    content = knock(probe, port, base64.b64decode(greeting))
     except exchange.IrregularFileError:
         return {"is_irregular": True}
     except (OSError, ValueError) as error:
         return {"error": str(error)}
-    return {}
+    return {} if content is None else {"content": base64.b64encode(content).decode()}

@@ -1,11 +1,12 @@
 """The bubblewrap backend. Each command has its own namespaces, which end when it or we do."""
 
 import asyncio
+import ctypes
 import json
 import os
 import socket
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,7 @@ from machinist_sandbox.output import Excerpt, last_words
 from machinist_sandbox.tasks import beside, finish
 
 _POLL_S = 0.002
+_AF_UNSPEC_ADDRESS = bytes(16)
 
 
 class Bubblewrap(FolderBackend):
@@ -75,14 +77,12 @@ class Bubblewrap(FolderBackend):
     ) -> AsyncIterator[tuple[Child, socket.socket]]:
         """Start a command, or a chore if there is no `launch`. Give the gateway's listener too."""
         memory_bytes = (self.settings.memory_mb if launch else CHORE_MEMORY_MB) << 20
-        ports = [service.port for service in launch.services.values()] if launch else []
         order = {
             "argv": list(argv),
             "env": {**self._toolchains.env, "USER": "nobody", **(launch.env if launch else {})},
             "memory_bytes": memory_bytes,
             "processes": self.settings.processes if launch else CHORE_PROCESSES,
             "gateway_port": GATEWAY_PORT,
-            "probes": len(ports),
         }
         errors = Excerpt(4096)
 
@@ -109,11 +109,8 @@ class Bubblewrap(FolderBackend):
                     )
                 )
             if sockets := await _greet(control, info, order, first):
-                listener, *probes = map(stack.enter_context, sockets)
-                child.probes = {
-                    port: partial(_connects, probe, port)
-                    for port, probe in zip(ports, probes, strict=True)
-                }
+                listener, probe = map(stack.enter_context, sockets)
+                child.probe = partial(_reused, probe)
                 yield child, listener
                 return
         raise FaultError(
@@ -173,7 +170,7 @@ async def _greet(
             first.append(psutil.Process(json.loads(report)["child-pid"]))
             await loop.sock_sendall(control, json.dumps(order).encode() + b"\n")
             await ready(control.fileno(), loop.add_reader, loop.remove_reader)
-            _, fds, _, _ = socket.recv_fds(control, 1, 253)
+            _, fds, _, _ = socket.recv_fds(control, 1, 2)
             return [socket.socket(fileno=fd) for fd in fds]
     return []
 
@@ -193,10 +190,8 @@ async def _end(first: list[psutil.Process], child: Child) -> None:
     await child.process.wait()
 
 
-def _connects(probe: socket.socket, port: int) -> bool:
-    """A socket stays in the network where it was made, and Linux lets it try again."""
-    probe.settimeout(1)
-    if probe.connect_ex(("127.0.0.1", port)):
-        return False
-    probe.close()
-    return True
+@contextmanager
+def _reused(probe: socket.socket) -> Iterator[socket.socket]:
+    """We cannot make another socket in the sandbox's network, but connect(2) can reset this one."""
+    yield probe
+    ctypes.CDLL(None).connect(probe.fileno(), _AF_UNSPEC_ADDRESS, len(_AF_UNSPEC_ADDRESS))

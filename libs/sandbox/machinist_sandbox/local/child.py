@@ -4,10 +4,11 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
 from io import FileIO
 
 from machinist_sandbox.backend import CHUNK_BYTES, ServiceState, Sink
+from machinist_sandbox.inside.ports import knock
 from machinist_sandbox.tasks import beside, finish
 
 END_WAIT_S = 30
@@ -17,7 +18,7 @@ _DRAIN_S = 5
 class Child:
     def __init__(self, process: asyncio.subprocess.Process, stdin: FileIO) -> None:
         self.process = process
-        self.probes: dict[int, Callable[[], bool]] = {}
+        self.probe: Callable[[], AbstractContextManager[socket.socket]] = socket.socket
         self._stdin = stdin
 
     async def send(self, data: bytes) -> None:
@@ -34,8 +35,9 @@ class Child:
     async def wait(self) -> int | None:
         return await self.process.wait()
 
-    async def accepts(self, port: int) -> bool:
-        return self.probes[port]()
+    async def knock(self, port: int, greeting: bytes) -> bytes | None:
+        with self.probe() as probe:
+            return await finish(asyncio.to_thread(knock, probe, port, greeting))
 
     async def service(self, name: str, size_max: int) -> ServiceState:
         raise ValueError(f"the service {name!r} has an image, which this backend cannot start")

@@ -64,9 +64,7 @@ class _Site(FolderSite):
                 # There is one loopback here, so steps take turns with the services' ports.
                 await hold(locked(self._backend.services_lock, shared=False, wait_s=_PORT_WAIT_S))
             await hold(beside(accept(self._listener, launch.serve)))
-            child = await hold(self._guard(launch.argv, launch.env, (launch.stdout, launch.stderr)))
-            child.probes = {s.port: partial(_connects, s.port) for s in launch.services.values()}
-            yield child
+            yield await hold(self._guard(launch.argv, launch.env, (launch.stdout, launch.stderr)))
 
     @asynccontextmanager
     async def _guard(
@@ -89,9 +87,3 @@ async def _end(control: socket.socket, child: Child) -> None:
     control.close()
     with suppress(TimeoutError):
         await asyncio.wait_for(child.process.wait(), END_WAIT_S)
-
-
-def _connects(port: int) -> bool:
-    with socket.socket() as probe:
-        probe.settimeout(1)
-        return probe.connect_ex(("127.0.0.1", port)) == 0
