@@ -21,8 +21,8 @@ REPOSITORY_BY_ID = re.compile(r"^/repositories/[0-9]+")
 
 
 def violations(exchanges) -> list[str]:
-    """One line for each distinct way in which the traffic departs from GitHub's. Git is skipped."""
-    distinct = {_essence(each): each for each in exchanges if not each.is_git}
+    """One line for each distinct way in which the traffic departs from GitHub's API."""
+    distinct = {_essence(each): each for each in exchanges if not (each.is_git or each.is_storage)}
     found = (f"{each}: {problem}" for each in distinct.values() for problem in _problems(each))
     return list(dict.fromkeys(found))
 
@@ -103,7 +103,7 @@ def _request_problems(operation, body):
 
 def _reply_problems(operation, exchange):
     request, reply = exchange.request, exchange.reply
-    if described := operation["responses"].get(str(reply.status)):
+    if (described := operation["responses"].get(str(reply.status))) is not None:
         yield from _body_problems("reply", reply.body, _json_schema(resolved(described)))
     elif reply.status == 304 and "if-none-match" in request.headers:
         yield from _body_problems("reply", reply.body, None)

@@ -23,7 +23,11 @@ FETCH_TIMEOUT_S = 200
 
 @cache
 def openapi():
-    return json.loads(_cached(OPENAPI, "generated/api.github.com.json", _trim_openapi))
+    description = json.loads(_cached(OPENAPI, "generated/api.github.com.json", _trim_openapi))
+    # An App is installed on a user or an enterprise, where the description asks for both at once.
+    account = description["components"]["schemas"]["installation"]["properties"]["account"]
+    account["anyOf"] = account.pop("allOf")
+    return description
 
 
 @cache

@@ -1,10 +1,11 @@
 from graphql import find_breaking_changes, find_dangerous_changes
 
-from machinist_testkit.github import graph
-from machinist_testkit.github.routes import ROUTES
+from machinist_testkit.github import account_routes, graph
+from machinist_testkit.github.api import REPOSITORY_ROUTES
 from tests.contract.checker import violations
 from tests.contract.descriptions import graphql_schema
-from tests.testkit.documents import CLOSERS, DRAFT, READY, THREADS
+from tests.testkit.documents import CLOSERS, DRAFT, HISTORY, READY, THREADS
+from tests.testkit.tokens import bearer, mint, signed
 
 
 def test_every_route_answers_as_github_describes(github, shop, issue, pull, client):
@@ -18,6 +19,7 @@ def test_every_route_answers_as_github_describes(github, shop, issue, pull, clie
     shop.add_check_run(pull.head_sha, "lint")
     shop.add_check_run(pull.head_sha, "test", "failure", summary="One test failed")
     shop.add_status(pull.head_sha, "deploy", "success")
+    artifact = shop.actions.add_artifact("log", {"events.jsonl": ""})
 
     client.post("issues/1/comments", json={"body": "Hello"})
     client.patch(f"issues/comments/{comment.id}", json={"body": "Edited"})
@@ -26,7 +28,10 @@ def test_every_route_answers_as_github_describes(github, shop, issue, pull, clie
     client.delete("issues/1/labels/new")
     client.post("pulls", json={"title": "Next", "head": "next", "base": "main", "draft": True})
     client.patch("pulls/4", json={"body": "Edited", "state": "closed"})
+    client.post("issues", json={"title": "New", "body": "Text", "labels": ["bug"]})
     for path in (
+        *("issues?labels=bug&state=all", "actions/artifacts?name=log"),
+        f"actions/artifacts/{artifact.id}/zip",
         *(f"{github.api_url}/user", root, "labels", "collaborators/stranger/permission"),
         *("issues/1", "issues/2", "issues/1/labels", "git/ref/heads/topic/tags"),
         *("pulls?state=all", "pulls/2", "pulls/3", "pulls/2/reviews"),
@@ -37,15 +42,32 @@ def test_every_route_answers_as_github_describes(github, shop, issue, pull, clie
     client.get(first.links["next"]["url"])
     client.get(first.url, headers={"if-none-match": first.headers["etag"]})
 
-    assert {each.reply.status for each in github.exchanges} == {200, 201, 304}
-    assert [route for route in ROUTES if not was_called(route, github.exchanges)] == []
+    assert {each.reply.status for each in github.exchanges} == {200, 201, 302, 304}
+    assert [route for route in REPOSITORY_ROUTES if not was_called(route, github.exchanges)] == []
     assert violations(github.exchanges) == []
 
 
-def was_called(route, exchanges):
+def test_every_account_route_answers_as_github_describes(github, shop, client):
+    app = github.create_app()
+    for path in ("app", "app/installations", "repos/acme/shop/installation"):
+        client.get(f"{github.api_url}/{path}", headers=signed(app))
+    for path in ("user", "user/repos"):
+        client.get(f"{github.enterprise_url}/{path}")
+    minted = mint(client, app, repositories=["shop"], permissions={"issues": "write"})
+    client.headers.update(bearer(minted.json()["token"]))
+    client.get(f"{github.api_url}/installation/repositories")
+    client.delete(f"{github.api_url}/installation/token")
+
+    routes = [*account_routes.ROUTES, *account_routes.APP_ROUTES]
+    assert {each.reply.status for each in github.exchanges} == {200, 201, 204}
+    assert [route for route in routes if not was_called(route, github.exchanges, "")] == []
+    assert violations(github.exchanges) == []
+
+
+def was_called(route, exchanges, prefix="/repos/acme/shop"):
     return any(
         each.request.method == route.method
-        and route.pattern.fullmatch(each.request.raw_path.removeprefix("/repos/acme/shop"))
+        and route.pattern.fullmatch(each.request.raw_path.removeprefix(prefix))
         for each in exchanges
     )
 
@@ -81,8 +103,12 @@ def test_refusals_and_faults_are_as_github_describes(github, shop, issue, pull, 
 
 def test_every_graphql_operation_is_one_that_github_has(github, pull, graphql):
     results = [graphql(each, id=pull.node_id) for each in (READY, DRAFT)]
-    results += [graphql(CLOSERS), graphql(THREADS, first=10)]
-    assert [list(each) for each in results] == [["data"]] * 4
+    results += [
+        graphql(CLOSERS),
+        graphql(THREADS, first=10),
+        graphql(HISTORY, o="acme", r="shop", n=1),
+    ]
+    assert [list(each) for each in results] == [["data"]] * 5
     assert violations(github.exchanges) == []
 
 

@@ -22,3 +22,16 @@ THREADS = """query($first: Int, $after: String) {
     }
   } }
 }"""
+HISTORY = """query($o: String!, $r: String!, $n: Int!) {
+  repository(owner: $o, name: $r) { issue(number: $n) {
+    title body lastEditedAt
+    timelineItems(last: 100, itemTypes: [LABELED_EVENT, UNLABELED_EVENT, RENAMED_TITLE_EVENT]) {
+      nodes {
+        __typename
+        ... on LabeledEvent { id createdAt actor { __typename login } label { name } }
+        ... on UnlabeledEvent { createdAt label { name } }
+        ... on RenamedTitleEvent { createdAt }
+      }
+    }
+  } }
+}"""

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from machinist_events.faults import FaultError
+from tests.testkit.tokens import mint
 
 
 @pytest.fixture
@@ -88,6 +89,33 @@ def test_a_rule_refuses_pushes_until_it_is_lifted(shop, git, clone):
     shop.push_refusal = None
     git("push", "origin", "HEAD:topic")
     assert "topic" in shop.branches
+
+
+def test_a_rule_refuses_only_unsigned_commits(shop, git, clone, tmp_path):
+    shop.requires_signed_commits = True
+    refused = git("push", "origin", "HEAD:topic", check=False)
+    assert "Commits must have verified signatures." in refused.stderr
+    unsigned = git("cat-file", "commit", "HEAD").stdout
+    (tmp_path / "signed").write_text(unsigned.replace("\n\n", "\ngpgsig signature\n\n", 1))
+    signed = git("hash-object", "-t", "commit", "-w", "signed").stdout.strip()
+    git("push", "origin", f"{signed}:refs/heads/topic")
+    assert shop.branches["topic"] == signed
+
+
+def test_an_apps_token_pushes_only_what_it_was_granted(github, shop, git, clone, client, tmp_path):
+    app = github.create_app()
+
+    def push(level):
+        token = mint(client, app, permissions={"contents": level}).json()["token"]
+        return git("push", with_token(shop, token), "HEAD:topic", check=False)
+
+    assert "denied to machinist[bot]" in push("read").stderr
+    assert push("write").returncode == 0
+    (tmp_path / ".github/workflows").mkdir(parents=True)
+    (tmp_path / ".github/workflows/ci.yml").write_text("on: push\n")
+    git("add", ".")
+    git("commit", "-m", "Add a workflow")
+    assert "`.github/workflows/ci.yml` without `workflows` permission" in push("write").stderr
 
 
 def test_a_pull_request_follows_pushes_and_closes_with_its_branch(shop, pull, git, clone):

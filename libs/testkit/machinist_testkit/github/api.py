@@ -7,15 +7,18 @@ import hashlib
 import re
 from urllib.parse import unquote
 
-from machinist_testkit.github import shapes
-from machinist_testkit.github.call import Call, signed_in
+from machinist_testkit.github import account_routes, actions_routes, routes
+from machinist_testkit.github.access import Caller
+from machinist_testkit.github.apps import signer_of
+from machinist_testkit.github.call import AccountCall, Call
 from machinist_testkit.github.repository import Repository
-from machinist_testkit.github.routes import ROUTES
+from machinist_testkit.github.routing import Route, Routes
 from machinist_testkit.github.wire import RefusalError, Reply, Request, json_reply, not_found
 from machinist_testkit.github.world import World
 lazy from machinist_testkit.github import graph
 
 API_VERSION = "2022-11-28"
+REPOSITORY_ROUTES = Routes([*routes.ROUTES, *actions_routes.ROUTES])
 REPOSITORY_PATH = re.compile(r"/(?:repos/(?P<name>[^/]+/[^/]+)|repositories/(?P<id>[0-9]+))(.*)")
 
 
@@ -29,39 +32,47 @@ def answer(world: World, request: Request) -> Reply:
     version = request.headers.get("x-github-api-version", API_VERSION)
     if version != API_VERSION:
         raise RefusalError(400, f"The API version {version} is not a supported version.")
-    login = _caller(world, request)
-    match request.method, request.path:
-        case "POST", "/graphql":
-            return graph.answer(world, request, signed_in(login))
-        case "GET", "/user":
-            reply = json_reply(shapes.profile(world, signed_in(login)))
-        case _:
-            reply = _dispatch(world, request, login)
-    return _conditional(request, reply) if request.method == "GET" else reply
+    if (request.method, request.path) == ("POST", "/graphql"):
+        return graph.answer(world, request, _caller(world, request))
+    reply = _dispatch(world, request)
+    return _conditional(request, reply) if (request.method, reply.status) == ("GET", 200) else reply
 
 
-def _caller(world: World, request: Request) -> str | None:
+def _caller(world: World, request: Request) -> Caller:
     if "authorization" not in request.headers:
-        return None
+        return Caller()
     scheme, _, token = request.headers["authorization"].partition(" ")
     return world.authenticate(token if scheme.casefold() in ("bearer", "token") else "")
 
 
-def _dispatch(world: World, request: Request, login: str | None) -> Reply:
-    repository, subpath = _locate(world, request, login)
-    call = Call(request, login, repository, subpath)
-    for route in ROUTES:
-        if route.method == request.method and (found := route.pattern.fullmatch(subpath)):
-            document = route.handler(call, *map(unquote, found.groups()))
-            return json_reply(document, route.status, call.reply_headers)
+def _dispatch(world: World, request: Request) -> Reply:
+    if found := account_routes.APP_ROUTES.find(request.method, request.raw_path):
+        app = signer_of(world, request.headers.get("authorization", ""))
+        return _handle(found[0], AccountCall(world, request, Caller()), app, *found[1])
+    caller = _caller(world, request)
+    if found := account_routes.ROUTES.find(request.method, request.raw_path):
+        return _handle(found[0], AccountCall(world, request, caller), *found[1])
+    call = Call(request, caller, *_locate(world, request, caller))
+    if found := REPOSITORY_ROUTES.find(request.method, call.subpath):
+        route, values = found
+        if route.needs:
+            call.permit(route.needs)
+        return _handle(route, call, *values)
     raise not_found()
 
 
-def _locate(world: World, request: Request, login: str | None) -> tuple[Repository, str]:
+def _handle(route: Route, call: AccountCall, *arguments: object) -> Reply:
+    result = route.handler(call, *arguments)
+    if isinstance(result, Reply):
+        return result
+    return json_reply(result, route.status, call.reply_headers)
+
+
+def _locate(world: World, request: Request, caller: Caller) -> tuple[Repository, str]:
     if found := REPOSITORY_PATH.fullmatch(request.raw_path):
         names = {str(each.id): each.full_name for each in world.repositories.values()}
         name = found["name"] or names.get(found["id"], "")
-        if repository := world.visible_repository(unquote(name), login):
+        if repository := world.visible_repository(unquote(name), caller):
             return repository, found[3]
     raise not_found()
 

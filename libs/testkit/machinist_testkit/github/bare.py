@@ -19,12 +19,26 @@ allowFilter = true
 [receive]
 autogc = false
 """
-PRE_RECEIVE = """#!/bin/sh
-read -r old new ref
-cat >/dev/null
-[ -z "$BROKEN_RULE" ] && exit 0
-printf 'error: GH013: Repository rule violations found for %s.\\n\\n- %s\\n' "$ref" "$BROKEN_RULE"
-exit 1
+PRE_RECEIVE = r"""#!/bin/sh
+violates() {
+  printf 'error: GH013: Repository rule violations found for %s.\n\n- %s\n' "$ref" "$1"
+  exit 1
+}
+while read -r old new ref; do
+  [ -n "$BROKEN_RULE" ] && violates "$BROKEN_RULE"
+  case $new in *[!0]*) ;; *) continue ;; esac
+  [ -z "$SIGNED_ONLY" ] || for commit in $(git rev-list "$new" --not --all); do
+    git cat-file commit "$commit" | sed '/^$/q' | grep -q '^gpgsig' ||
+      violates "Commits must have verified signatures."
+  done
+  [ -z "$NO_WORKFLOWS" ] ||
+    for path in $(git log --format= --name-only "$new" --not --all -- .github/workflows); do
+      echo "refusing to allow $NO_WORKFLOWS to create or update workflow \`$path\`" \
+        "without \`workflows\` permission"
+      exit 1
+    done
+done
+exit 0
 """
 
 

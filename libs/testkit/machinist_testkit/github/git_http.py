@@ -4,6 +4,7 @@ import base64
 import re
 from email.parser import BytesHeaderParser
 
+from machinist_testkit.github.access import Caller
 from machinist_testkit.github.repository import Repository
 from machinist_testkit.github.wire import RefusalError, Reply, Request
 from machinist_testkit.github.world import World
@@ -23,30 +24,32 @@ def is_write(request: Request) -> bool:
 def answer(world: World, request: Request) -> Reply:
     ((full_name, endpoint),) = GIT_PATH.findall(request.path)
     service = request.query.get("service") if endpoint == "info/refs" else endpoint
-    login = _caller(world, request)
-    repository = world.visible_repository(full_name, login)
+    caller = _caller(world, request)
+    login = caller.login
+    repository = world.visible_repository(full_name, caller)
     is_push = service == "git-receive-pack"
     if login is None and (is_push or repository is None or "authorization" in request.headers):
         return _refusal(401, "Invalid username or token.")
     if repository is None:
         return _refusal(404, "Repository not found.")
-    if service == "git-upload-pack":
-        return _backend(repository, request, endpoint, service, login)
-    if not is_push or not repository.allows(login, "write"):
+    if service == "git-upload-pack" and caller.may(repository, "contents", "read"):
+        return _backend(repository, request, endpoint, service, caller)
+    may_push = caller.holds(repository, "write") and caller.may(repository, "contents", "write")
+    if not is_push or not may_push:
         return _refusal(403, f"Permission to {repository.full_name}.git denied to {login}.")
-    reply = _backend(repository, request, endpoint, "git-receive-pack", login)
+    reply = _backend(repository, request, endpoint, "git-receive-pack", caller)
     repository.follow_git()
     return reply
 
 
-def _caller(world: World, request: Request) -> str | None:
+def _caller(world: World, request: Request) -> Caller:
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     try:
         user, _, token = base64.b64decode(encoded).decode().partition(":")
         is_expected = scheme.casefold() == "basic" and user == "x-access-token"
-        return world.authenticate(token) if is_expected else None
+        return world.authenticate(token) if is_expected else Caller()
     except ValueError, RefusalError:
-        return None
+        return Caller()
 
 
 def _refusal(status: int, message: str) -> Reply:
@@ -55,8 +58,9 @@ def _refusal(status: int, message: str) -> Reply:
 
 
 def _backend(
-    repository: Repository, request: Request, endpoint: str, service: str, login: str | None
+    repository: Repository, request: Request, endpoint: str, service: str, caller: Caller
 ) -> Reply:
+    holder = "a GitHub App" if caller.installed else "a Personal Access Token"
     cgi = {
         "GIT_PROJECT_ROOT": str(repository.git.path),
         "GIT_HTTP_EXPORT_ALL": "1",
@@ -66,8 +70,10 @@ def _backend(
         "REQUEST_METHOD": request.method,
         "CONTENT_TYPE": request.headers.get("content-type", ""),
         "CONTENT_LENGTH": str(len(request.body)),
-        "REMOTE_USER": login or "",
+        "REMOTE_USER": caller.login or "",
         "BROKEN_RULE": repository.push_refusal or "",
+        "SIGNED_ONLY": "yes" if repository.requires_signed_commits else "",
+        "NO_WORKFLOWS": "" if caller.may(repository, "workflows", "write") else holder,
     }
     done = repository.git.run("http-backend", stdin=request.body, env=cgi)
     head, _, body = done.stdout.partition(b"\r\n\r\n")

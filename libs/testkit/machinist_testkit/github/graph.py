@@ -11,9 +11,10 @@ from typing import Any
 import graphql
 from msgspec import Struct
 
+from machinist_testkit.github.access import Caller, Level
 from machinist_testkit.github.issue import Issue
 from machinist_testkit.github.pull import PullRequest
-from machinist_testkit.github.records import Comment, Thread
+from machinist_testkit.github.records import Comment, Thread, TimelineEvent
 from machinist_testkit.github.repository import Repository
 from machinist_testkit.github.wire import Json, RefusalError, Reply, Request, json_reply
 from machinist_testkit.github.world import World
@@ -48,12 +49,13 @@ def is_mutation(request: Request) -> bool:
     return operation is not None and operation.operation is graphql.OperationType.MUTATION
 
 
-def answer(world: World, request: Request, login: str) -> Reply:
+def answer(world: World, request: Request, caller: Caller) -> Reply:
+    caller.signed_in()
     sent = request.parse(Operation)
     root = {
-        "repository": lambda _, owner, name: _repository(world, login, f"{owner}/{name}"),
-        "markPullRequestReadyForReview": lambda _, input: _flip(world, login, input, draft=False),
-        "convertPullRequestToDraft": lambda _, input: _flip(world, login, input, draft=True),
+        "repository": lambda _, owner, name: _repository(world, caller, f"{owner}/{name}"),
+        "markPullRequestReadyForReview": lambda _, input: _flip(world, caller, input, draft=False),
+        "convertPullRequestToDraft": lambda _, input: _flip(world, caller, input, draft=True),
     }
     result = graphql.graphql_sync(
         schema(),
@@ -78,18 +80,19 @@ def _error(error: graphql.GraphQLError) -> Json:
             raise crash
 
 
-def _repository(world: World, login: str, full_name: str) -> Json:
-    repository = world.visible_repository(full_name, login)
+def _repository(world: World, caller: Caller, full_name: str) -> Json:
+    repository = world.visible_repository(full_name, caller)
     if repository is None:
         message = f"Could not resolve to a Repository with the name '{full_name}'."
         raise TypedError("NOT_FOUND", message)
     return {
-        "issue": lambda _, number: _issue(_numbered(repository, number, Issue), login),
-        "pullRequest": lambda _, number: _pull(_numbered(repository, number, PullRequest)),
+        "issue": lambda _, number: _issue(_numbered(repository, number, Issue, caller), caller),
+        "pullRequest": lambda _, number: _pull(_numbered(repository, number, PullRequest, caller)),
     }
 
 
-def _numbered[T: Issue](repository: Repository, number: int, kind: type[T]) -> T:
+def _numbered[T: Issue](repository: Repository, number: int, kind: type[T], caller: Caller) -> T:
+    _permit(caller, repository, kind.permission, "read")
     item = repository.issue(number)
     if type(item) is not kind or item.deleted or item.moved_to:
         message = f"Could not resolve to a {kind.__name__} with the number of {number}."
@@ -97,19 +100,30 @@ def _numbered[T: Issue](repository: Repository, number: int, kind: type[T]) -> T
     return item
 
 
-def _visible_pulls(world: World, login: str) -> list[PullRequest]:
-    visible = (each for each in world.repositories.values() if each.allows(login, "read"))
+def _permit(caller: Caller, repository: Repository, permission: str, level: Level) -> None:
+    if not caller.may(repository, permission, level):
+        raise TypedError("FORBIDDEN", caller.shut_out().message)
+
+
+def _visible_pulls(world: World, caller: Caller) -> list[PullRequest]:
+    visible = (
+        each
+        for each in world.repositories.values()
+        if caller.holds(each, "read") and caller.may(each, "pull_requests", "read")
+    )
     return [pull for repository in visible for pull in repository.pull_requests]
 
 
-def _flip(world: World, login: str, given: Json, *, draft: bool) -> Json:
+def _flip(world: World, caller: Caller, given: Json, *, draft: bool) -> Json:
     node_id = given["pullRequestId"]
-    pull = next((each for each in _visible_pulls(world, login) if each.node_id == node_id), None)
+    pull = next((each for each in _visible_pulls(world, caller) if each.node_id == node_id), None)
     if pull is None:
         message = f"Could not resolve to a node with the global id of '{node_id}'"
         raise TypedError("NOT_FOUND", message)
-    if login != pull.author and not pull.repository.allows(login, "write"):
-        raise TypedError("FORBIDDEN", f"{login} does not have the correct permissions")
+    for permission in ("pull_requests", "contents"):
+        _permit(caller, pull.repository, permission, "write")
+    if caller.login != pull.author and not caller.holds(pull.repository, "write"):
+        raise TypedError("FORBIDDEN", f"{caller.login} does not have the correct permissions")
     try:
         pull.set_draft(draft)
     except RefusalError as refusal:
@@ -117,17 +131,42 @@ def _flip(world: World, login: str, given: Json, *, draft: bool) -> Json:
     return {"pullRequest": _pull(pull), "clientMutationId": given.get("clientMutationId")}
 
 
-def _issue(issue: Issue, login: str) -> Json:
+def _issue(issue: Issue, caller: Caller) -> Json:
     def closers(info: graphql.GraphQLResolveInfo[None], **arguments: Any) -> Json:
         abandoned_too = arguments.pop("includeClosedPrs")
         pulls = [
             pull
-            for pull in _visible_pulls(issue.world, login)
+            for pull in _visible_pulls(issue.world, caller)
             if issue in pull.closes and (pull.state == "open" or pull.merged or abandoned_too)
         ]
         return _connection(pulls, _pull, info, **arguments)
 
-    return {"closedByPullRequestsReferences": closers}
+    def timeline(info: graphql.GraphQLResolveInfo[None], **arguments: Any) -> Json:
+        kinds = arguments.pop("itemTypes", None)
+        events = [each for each in issue.timeline if kinds is None or each.kind in kinds]
+        return _connection(events, _event, info, **arguments)
+
+    return {
+        "number": issue.number,
+        "url": issue.url,
+        "state": issue.state.upper(),
+        "title": issue.title,
+        "body": issue.body or "",
+        "author": _actor(issue.author),
+        "lastEditedAt": issue.last_edited_at,
+        "timelineItems": timeline,
+        "closedByPullRequestsReferences": closers,
+    }
+
+
+def _event(event: TimelineEvent) -> Json:
+    return {
+        "__typename": event.kind.title().replace("_", ""),
+        "id": f"EV_{event.id}",
+        "createdAt": event.created_at,
+        "actor": _actor(event.by),
+        "label": {"name": event.name},
+    }
 
 
 def _pull(pull: PullRequest) -> Json:
@@ -176,18 +215,22 @@ def _connection[T](
     info: graphql.GraphQLResolveInfo[None],
     first: int | None = None,
     after: str | None = None,
+    last: int | None = None,
 ) -> Json:
-    if first is None:
+    count = last if first is None else first
+    if count is None:
         message = f"You must provide a `first` or `last` value to paginate `{info.field_name}`."
         raise TypedError("MISSING_PAGINATION_BOUNDARIES", message)
-    if not 0 <= first <= PAGE_ITEMS_MAX:
-        message = f"Requesting {first} records on `{info.field_name}` is outside the limit of 100."
+    if not 0 <= count <= PAGE_ITEMS_MAX:
+        message = f"Requesting {count} records on `{info.field_name}` is outside the limit of 100."
         raise TypedError("EXCESSIVE_PAGINATION", message)
     cursors = [None, *(f"cursor:{index}" for index in range(len(items)))]
     if after not in cursors:
         raise TypedError("INVALID_CURSOR_ARGUMENTS", f"`{after}` is not a valid cursor.")
     start = cursors.index(after)
-    page = items[start : start + first]
+    if first is None:
+        start = max(start, len(items) - count)
+    page = items[start : start + count]
     end = start + len(page)
     return {
         "nodes": [render(each) for each in page],

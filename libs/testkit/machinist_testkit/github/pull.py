@@ -8,7 +8,7 @@ from machinist_events.faults import FaultError
 from machinist_testkit.github.issue import Issue
 from machinist_testkit.github.records import Review, ReviewState, Thread
 from machinist_testkit.github.wire import RefusalError, invalid
-from machinist_testkit.github.world import MAINTAINER, now
+from machinist_testkit.github.world import MAINTAINER
 
 if TYPE_CHECKING:
     from machinist_testkit.github.repository import Repository
@@ -20,6 +20,7 @@ def unacceptable(message: str) -> RefusalError:
 
 class PullRequest(Issue):
     url_segment = "pull"
+    permission = "pull_requests"
 
     def __init__(
         self,
@@ -69,7 +70,7 @@ class PullRequest(Issue):
         if head is None or base is None:
             self.close()
         elif (head, base) != (self.head_sha, self.base_sha):
-            self.head_sha, self.base_sha, self.updated_at = head, base, now()
+            self.head_sha, self.base_sha, self.updated_at = head, base, self.world.now()
 
     @override
     def reopen(self) -> None:
@@ -104,12 +105,14 @@ class PullRequest(Issue):
                 raise RefusalError(422, "Pull request is closed")
             if draft:
                 self.repository.check_drafts_supported()
-            self.draft, self.updated_at = draft, now()
+            self.draft, self.updated_at = draft, self.world.now()
 
     def review(self, state: ReviewState, body: str = "", *, by: str = MAINTAINER) -> Review:
         with self.world.lock:
             author = self.world.user(by).login
-            review = Review(next(self.world.ids), author, state, body, self.head_sha, now())
+            review = Review(
+                next(self.world.ids), author, state, body, self.head_sha, self.world.now()
+            )
             self.reviews = [*self.reviews, review]
             return review
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 type Role = Literal["none", "read", "triage", "write", "maintain", "admin"]
 type ReviewState = Literal["APPROVED", "CHANGES_REQUESTED", "COMMENTED", "DISMISSED"]
+type EventKind = Literal["LABELED_EVENT", "UNLABELED_EVENT", "RENAMED_TITLE_EVENT"]
 type StatusState = Literal["error", "failure", "pending", "success"]
 type CheckStatus = Literal["queued", "in_progress", "completed", "waiting", "requested", "pending"]
 type Conclusion = Literal[
@@ -30,6 +31,14 @@ class LabelChange(Struct, frozen=True):
     action: Literal["added", "removed"]
     name: str
     by: str
+
+
+class TimelineEvent(Struct, frozen=True):
+    id: int
+    kind: EventKind
+    name: str  # the label, or the new title
+    by: str
+    created_at: str
 
 
 class Comment(Struct, frozen=True):
@@ -74,6 +83,17 @@ class Status(Struct, frozen=True):
     state: StatusState
     description: str | None
     created_at: str
+
+
+class Artifact(Struct, frozen=True):
+    id: int
+    name: str
+    archive: bytes
+    run_id: int
+    branch: str
+    from_fork: bool
+    created_at: str
+    expired: bool = False
 
 
 class Commit(Struct, frozen=True):

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import get_args
 
+from machinist_testkit.github.actions import Actions
 from machinist_testkit.github.bare import BareRepository, Files
 from machinist_testkit.github.issue import Issue
 from machinist_testkit.github.pull import PullRequest, unacceptable
@@ -21,7 +22,7 @@ from machinist_testkit.github.records import (
     StatusState,
 )
 from machinist_testkit.github.wire import RefusalError, check_length, invalid
-from machinist_testkit.github.world import MACHINE_USER, MAINTAINER, World, now
+from machinist_testkit.github.world import MACHINE_USER, MAINTAINER, World
 
 ROLES: tuple[Role, ...] = get_args(Role.__value__)
 CLOSING_KEYWORD = re.compile(
@@ -44,7 +45,7 @@ class Repository:
         self.clone_url = f"{self.url}.git"
         self.default_branch = default_branch
         self.private = private
-        self.created_at = now()
+        self.created_at = self.world.now()
         self.git = BareRepository(home / f"{self.id}.git", default_branch)
         self.branches: dict[str, str] = {}
         self.numbered: list[Issue] = []  # issues and pull requests share one sequence
@@ -53,6 +54,8 @@ class Repository:
         self.statuses: list[Status] = []
         self.drafts_supported = True
         self.push_refusal: str | None = None  # the rule that every push over HTTP breaks
+        self.requires_signed_commits = False  # any signature will do
+        self.actions = Actions(world)
         self._roles: dict[str, Role] = {MAINTAINER: "admin", MACHINE_USER: "write"}
         self.grant(owner, "admin")
 
@@ -243,12 +246,16 @@ class Repository:
     ) -> None:
         with self.world.lock:
             status = status or ("completed" if conclusion else "in_progress")
-            run = CheckRun(next(self.world.ids), sha, name, status, conclusion, summary, now())
+            run = CheckRun(
+                next(self.world.ids), sha, name, status, conclusion, summary, self.world.now()
+            )
             self.check_runs = [*self.check_runs, run]
 
     def add_status(
         self, sha: str, context: str, state: StatusState, description: str | None = None
     ) -> None:
         with self.world.lock:
-            status = Status(next(self.world.ids), sha, context, state, description, now())
+            status = Status(
+                next(self.world.ids), sha, context, state, description, self.world.now()
+            )
             self.statuses = [*self.statuses, status]

@@ -1,38 +1,24 @@
 """The REST endpoints below a repository. A refused request changes nothing."""
 
-import re
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
 from machinist_testkit.github import shapes
 from machinist_testkit.github.call import Call
+from machinist_testkit.github.issue import Issue
 from machinist_testkit.github.pull import PullRequest
+from machinist_testkit.github.routing import Routes
 from machinist_testkit.github.wire import Json, RefusalError, check_length, invalid, not_found
-from machinist_testkit.github.world import BODY_CHARACTERS_MAX
+from machinist_testkit.github.world import ACTIONS_BOT, BODY_CHARACTERS_MAX
 
-PLACEHOLDERS = frozendict(number=r"([0-9]{1,18})", name=r"([^/]+)", ref=r"(.+)")
-
-type Handler = Callable[..., Json | list[Json]]
+ROUTES = Routes()
 
 
-class Route(NamedTuple):
-    method: str
-    pattern: re.Pattern[str]
-    status: int
-    handler: Handler
-
-
-ROUTES: list[Route] = []
-
-
-def route(method: str, template: str, status: int = 200) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        ROUTES.append(Route(method, re.compile(template.format_map(PLACEHOLDERS)), status, handler))
-        return handler
-
-    return register
+class NewIssue(Struct):
+    title: str
+    body: str | None = None
+    labels: list[str] = []
 
 
 class CommentText(Struct):
@@ -63,12 +49,12 @@ class PullChanges(Struct):
     state: Literal["open", "closed"] | None = None
 
 
-@route("GET", "")
+@ROUTES.add("GET", "")
 def get_repository(call: Call) -> Json:
-    return shapes.full_repository(call.repository, call.login)
+    return shapes.full_repository(call.repository, call.caller)
 
 
-@route("GET", "/collaborators/{name}/permission")
+@ROUTES.add("GET", "/collaborators/{name}/permission")
 def get_permission(call: Call, login: str) -> Json:
     call.require("write")
     if login.casefold() not in call.repository.world.users:
@@ -76,41 +62,76 @@ def get_permission(call: Call, login: str) -> Json:
     return shapes.permission(call.repository, login)
 
 
-@route("GET", "/issues/{number}")
+@ROUTES.add("GET", "/issues", needs="issues")
+def list_issues(call: Call) -> list[Json]:
+    query = call.request.query
+    labels = {name.strip().casefold() for name in query.get("labels", "").split(",")} - {""}
+
+    def is_wanted(issue: Issue) -> bool:
+        return (
+            not (issue.deleted or issue.moved_to)
+            and query.get("state", "open") in (issue.state, "all")
+            and labels <= {name.casefold() for name in issue.labels}
+            and issue.updated_at >= query.get("since", "")
+        )
+
+    found = list(filter(is_wanted, call.repository.numbered))
+    if query.get("sort") == "updated":
+        found.sort(key=lambda issue: issue.updated_at)
+    if query.get("direction") != "asc":
+        found.reverse()
+    return [shapes.issue(each) for each in call.page(found)]
+
+
+@ROUTES.add("POST", "/issues", 201, needs="issues")
+def create_issue(call: Call) -> Json:
+    login, new = call.require("read"), call.request.parse(NewIssue)
+    _check_text("Issue", new.title, new.body)
+    labels = new.labels if call.caller.holds(call.repository, "write") else []
+    for name in labels:
+        call.repository.check_label_name(name)
+    issue = call.repository.open_issue(new.title, new.body, by=login)
+    for name in labels:
+        issue.add_label(name, by=login)
+    return shapes.issue(issue)
+
+
+@ROUTES.add("GET", "/issues/{number}")
 def get_issue(call: Call, number: str) -> Json:
     return shapes.issue(call.issue(number))
 
 
-@route("GET", "/issues/{number}/comments")
+@ROUTES.add("GET", "/issues/{number}/comments")
 def list_comments(call: Call, number: str) -> list[Json]:
     issue, since = call.issue(number), call.request.query.get("since", "")
     comments = [each for each in issue.comments if each.updated_at >= since]
     return [shapes.comment(issue, each) for each in call.page(comments)]
 
 
-@route("POST", "/issues/{number}/comments", 201)
+@ROUTES.add("POST", "/issues/{number}/comments", 201)
 def create_comment(call: Call, number: str) -> Json:
     issue, login = call.issue(number), call.require("read")
     return shapes.comment(issue, issue.comment(call.request.parse(CommentText).body, by=login))
 
 
-@route("PATCH", "/issues/comments/{number}")
+@ROUTES.add("PATCH", "/issues/comments/{number}")
 def edit_comment(call: Call, comment_id: str) -> Json:
     for issue in call.repository.numbered:
         for comment in issue.comments:
             if comment.id == int(comment_id) and not issue.deleted:
+                call.permit(issue.permission)
                 call.require("write", unless_author=comment.author)
                 body = call.request.parse(CommentText).body
                 return shapes.comment(issue, issue.edit_comment(comment, body))
     raise not_found()
 
 
-@route("GET", "/issues/{number}/labels")
+@ROUTES.add("GET", "/issues/{number}/labels")
 def list_issue_labels(call: Call, number: str) -> list[Json]:
     return call.page(shapes.labels(call.issue(number)))
 
 
-@route("POST", "/issues/{number}/labels")
+@ROUTES.add("POST", "/issues/{number}/labels")
 def add_labels(call: Call, number: str) -> list[Json]:
     issue, login = call.issue(number), call.require("triage")
     names = call.request.parse(LabelNames).labels
@@ -121,19 +142,19 @@ def add_labels(call: Call, number: str) -> list[Json]:
     return shapes.labels(issue)
 
 
-@route("DELETE", "/issues/{number}/labels/{name}")
+@ROUTES.add("DELETE", "/issues/{number}/labels/{name}")
 def remove_label(call: Call, number: str, name: str) -> list[Json]:
     issue = call.issue(number)
     issue.remove_label(name, by=call.require("triage"))
     return shapes.labels(issue)
 
 
-@route("GET", "/labels")
+@ROUTES.add("GET", "/labels", needs="issues")
 def list_labels(call: Call) -> list[Json]:
     return [shapes.label(call.repository, each) for each in call.page(call.repository.labels)]
 
 
-@route("POST", "/labels", 201)
+@ROUTES.add("POST", "/labels", 201, needs="issues")
 def create_label(call: Call) -> Json:
     call.require("write")
     new = call.request.parse(NewLabel)
@@ -141,7 +162,7 @@ def create_label(call: Call) -> Json:
     return shapes.label(call.repository, label)
 
 
-@route("GET", "/pulls")
+@ROUTES.add("GET", "/pulls", needs="pull_requests")
 def list_pulls(call: Call) -> list[Json]:
     query = call.request.query
     owner, colon, branch = query.get("head", "").partition(":")
@@ -158,10 +179,13 @@ def list_pulls(call: Call) -> list[Json]:
     return [shapes.listed_pull(each) for each in call.page(newest_first)]
 
 
-@route("POST", "/pulls", 201)
+@ROUTES.add("POST", "/pulls", 201, needs="pull_requests")
 def create_pull(call: Call) -> Json:
     login, new = call.require("write"), call.request.parse(NewPull)
-    _check_pull_text(new.title, new.body)
+    if login == ACTIONS_BOT and not call.repository.actions.may_create_pull_requests:
+        message = "GitHub Actions is not permitted to create or approve pull requests."
+        raise RefusalError(403, message)
+    _check_text("PullRequest", new.title, new.body)
     owner, _, branch = new.head.rpartition(":")
     if owner and owner.casefold() != call.repository.owner.casefold():
         raise invalid("PullRequest", "invalid", field="head")
@@ -171,32 +195,32 @@ def create_pull(call: Call) -> Json:
     return shapes.without_mergeability(shapes.pull(pull))
 
 
-@route("GET", "/pulls/{number}")
+@ROUTES.add("GET", "/pulls/{number}", needs="pull_requests")
 def get_pull(call: Call, number: str) -> Json:
     return shapes.pull(call.pull(number))
 
 
-@route("PATCH", "/pulls/{number}")
+@ROUTES.add("PATCH", "/pulls/{number}", needs="pull_requests")
 def edit_pull(call: Call, number: str) -> Json:
     pull = call.pull(number)
-    call.require("write", unless_author=pull.author)
+    login = call.require("write", unless_author=pull.author)
     changes = call.request.parse(PullChanges)
-    _check_pull_text(changes.title, changes.body)
+    _check_text("PullRequest", changes.title, changes.body)
     if changes.state == "open":
         pull.reopen()
     elif changes.state == "closed":
         pull.close()
-    pull.edit(title=changes.title, body=changes.body)
+    pull.edit(title=changes.title, body=changes.body, by=login)
     return shapes.pull(pull)
 
 
-@route("GET", "/pulls/{number}/reviews")
+@ROUTES.add("GET", "/pulls/{number}/reviews", needs="pull_requests")
 def list_reviews(call: Call, number: str) -> list[Json]:
     pull = call.pull(number)
     return [shapes.review(pull, each) for each in call.page(pull.reviews)]
 
 
-@route("GET", "/git/ref/{ref}")
+@ROUTES.add("GET", "/git/ref/{ref}", needs="contents")
 def get_reference(call: Call, ref: str) -> Json:
     kind, _, branch = ref.partition("/")
     if kind != "heads" or branch not in call.repository.branches:
@@ -204,7 +228,7 @@ def get_reference(call: Call, ref: str) -> Json:
     return shapes.reference(call.repository, branch)
 
 
-@route("GET", "/commits/{ref}/check-runs")
+@ROUTES.add("GET", "/commits/{ref}/check-runs", needs="checks")
 def list_check_runs(call: Call, ref: str) -> Json:
     sha = call.commit(ref)
     runs = [each for each in call.repository.check_runs if each.sha == sha]
@@ -214,7 +238,7 @@ def list_check_runs(call: Call, ref: str) -> Json:
     return {"total_count": len(runs), "check_runs": page}
 
 
-@route("GET", "/commits/{ref}/status")
+@ROUTES.add("GET", "/commits/{ref}/status", needs="statuses")
 def get_combined_status(call: Call, ref: str) -> Json:
     sha = call.commit(ref)
     latest = {each.context.casefold(): each for each in call.repository.statuses if each.sha == sha}
@@ -222,8 +246,8 @@ def get_combined_status(call: Call, ref: str) -> Json:
     return shapes.combined_status(call.repository, sha, statuses, call.page(statuses))
 
 
-def _check_pull_text(title: str | None, body: str | None) -> None:
+def _check_text(resource: str, title: str | None, body: str | None) -> None:
     if title is not None and not title.strip():
-        raise invalid("PullRequest", "missing_field", field="title")
+        raise invalid(resource, "missing_field", field="title")
     check_length("Issue", "title", title, 256)
     check_length("Issue", "body", body, BODY_CHARACTERS_MAX)

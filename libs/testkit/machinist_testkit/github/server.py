@@ -21,7 +21,7 @@ GRACE_S = 2
 
 
 @contextmanager
-def serving(listener: socket.socket, respond: Callable[[Request], Reply]) -> Iterator[None]:
+def serving(listeners: list[socket.socket], respond: Callable[[Request], Reply]) -> Iterator[None]:
     workers = ThreadPoolExecutor(WORKERS_MAX, "fake-github")
 
     async def handle(incoming: web.Request) -> web.Response:
@@ -36,7 +36,8 @@ def serving(listener: socket.socket, respond: Callable[[Request], Reply]) -> Ite
 
     async def start() -> None:
         await runner.setup()
-        await web.SockSite(runner, listener).start()
+        for listener in listeners:
+            await web.SockSite(runner, listener).start()
 
     application = web.Application(client_max_size=BODY_BYTES_MAX)
     application.router.add_route("*", "/{path:.*}", handle)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
+from machinist_testkit.github.access import Caller
 from machinist_testkit.github.issue import Issue
 from machinist_testkit.github.pull import PullRequest
 from machinist_testkit.github.records import CheckRun, Comment, Label, Review, Role, Status
@@ -29,7 +30,7 @@ PERMISSIONS: frozendict[str, Role] = frozendict(
 LEGACY_ROLES: frozendict[Role, Role] = frozendict({"maintain": "write", "triage": "read"})
 
 
-def _fill(names: str, value: Any) -> Json:
+def fill(names: str, value: Any) -> Json:
     return dict.fromkeys(names.split(), value)
 
 
@@ -37,15 +38,15 @@ def _without(name: str, document: Json) -> Json:
     return {key: value for key, value in document.items() if key != name}
 
 
-def _links(url: str, names: str) -> Json:
+def links(url: str, names: str) -> Json:
     return {"url": url} | {f"{name}_url": f"{url}/{name}" for name in names.split()}
 
 
-def _identity(prefix: str, number: int) -> Json:
+def identity(prefix: str, number: int) -> Json:
     return {"id": number, "node_id": f"{prefix}_{number}"}
 
 
-def _api(repo: Repository) -> str:
+def api_url(repo: Repository) -> str:
     return f"{repo.world.url}/repos/{repo.full_name}"
 
 
@@ -62,8 +63,8 @@ def _authorship(repo: Repository, login: str) -> Json:
 def user(world: World, login: str) -> Json:
     account = world.user(login)
     return {
-        **_identity("U", account.id),
-        **_links(f"{world.url}/users/{account.login}", USER_LINKS),
+        **identity("U", account.id),
+        **links(f"{world.url}/users/{account.login}", USER_LINKS),
         "login": account.login,
         "type": "Bot" if login.endswith("[bot]") else "User",
         "html_url": f"{world.url}/{account.login}",
@@ -75,9 +76,9 @@ def user(world: World, login: str) -> Json:
 def profile(world: World, login: str) -> Json:
     return {
         **user(world, login),
-        **_fill("bio blog company email hireable location name", None),
-        **_fill("followers following public_gists public_repos", 0),
-        **_fill("created_at updated_at", "2020-01-01T00:00:00Z"),
+        **fill("bio blog company email hireable location name", None),
+        **fill("followers following public_gists public_repos", 0),
+        **fill("created_at updated_at", "2020-01-01T00:00:00Z"),
     }
 
 
@@ -92,14 +93,14 @@ def permission(repo: Repository, login: str) -> Json:
 
 def repository(repo: Repository) -> Json:
     return {
-        **_identity("R", repo.id),
-        **_links(_api(repo), REPOSITORY_LINKS),
-        **_fill("description homepage language license mirror_url", None),
-        **_fill("archived disabled fork has_discussions has_downloads", False),
-        **_fill("has_pages has_projects has_wiki", False),
-        **_fill("forks forks_count open_issues open_issues_count size", 0),
-        **_fill("stargazers_count watchers watchers_count", 0),
-        **_fill("created_at pushed_at updated_at", repo.created_at),
+        **identity("R", repo.id),
+        **links(api_url(repo), REPOSITORY_LINKS),
+        **fill("description homepage language license mirror_url", None),
+        **fill("archived disabled fork has_discussions has_downloads", False),
+        **fill("has_pages has_projects has_wiki", False),
+        **fill("forks forks_count open_issues open_issues_count size", 0),
+        **fill("stargazers_count watchers watchers_count", 0),
+        **fill("created_at pushed_at updated_at", repo.created_at),
         "name": repo.name,
         "full_name": repo.full_name,
         "owner": user(repo.world, repo.owner),
@@ -111,21 +112,27 @@ def repository(repo: Repository) -> Json:
     }
 
 
-def full_repository(repo: Repository, viewer: str | None) -> Json:
-    document = repository(repo) | _fill("network_count subscribers_count", 0)
-    if viewer:
-        document["permissions"] = {
-            name: repo.allows(viewer, role) for name, role in PERMISSIONS.items()
-        }
-    return document
+def seen_repository(repo: Repository, viewer: Caller) -> Json:
+    """An installation has no role, so its `permissions` are all false whatever it may do."""
+    if viewer.login is None:
+        return repository(repo)
+    held = {
+        name: not viewer.installed and viewer.holds(repo, role)
+        for name, role in PERMISSIONS.items()
+    }
+    return repository(repo) | {"permissions": held}
+
+
+def full_repository(repo: Repository, viewer: Caller) -> Json:
+    return seen_repository(repo, viewer) | fill("network_count subscribers_count", 0)
 
 
 def label(repo: Repository, item: Label) -> Json:
     return {
         **asdict(item),
-        **_identity("LA", item.id),
-        **_fill("archived_at archived_by", None),
-        "url": f"{_api(repo)}/labels/{quote(item.name, safe='')}",
+        **identity("LA", item.id),
+        **fill("archived_at archived_by", None),
+        "url": f"{api_url(repo)}/labels/{quote(item.name, safe='')}",
         "default": False,
     }
 
@@ -137,13 +144,13 @@ def labels(item: Issue) -> list[Json]:
 
 def comment(on: Issue, item: Comment) -> Json:
     return {
-        **_identity("IC", item.id),
+        **identity("IC", item.id),
         **_authorship(on.repository, item.author),
         "body": item.body,
         "created_at": item.created_at,
         "updated_at": item.updated_at,
-        "url": f"{_api(on.repository)}/issues/comments/{item.id}",
-        "issue_url": f"{_api(on.repository)}/issues/{on.number}",
+        "url": f"{api_url(on.repository)}/issues/comments/{item.id}",
+        "issue_url": f"{api_url(on.repository)}/issues/{on.number}",
         "html_url": f"{on.url}#issuecomment-{item.id}",
     }
 
@@ -151,7 +158,7 @@ def comment(on: Issue, item: Comment) -> Json:
 def _conversation(item: Issue) -> Json:
     return {
         **_authorship(item.repository, item.author),
-        **_fill("assignee milestone", None),
+        **fill("assignee milestone", None),
         "number": item.number,
         "title": item.title,
         "body": item.body,
@@ -165,18 +172,18 @@ def _conversation(item: Issue) -> Json:
 
 
 def issue(item: Issue) -> Json:
-    api = _api(item.repository)
+    api = api_url(item.repository)
     document = {
-        **_identity("I", item.id),
+        **identity("I", item.id),
         **_conversation(item),
-        **_links(f"{api}/issues/{item.number}", "comments events labels"),
+        **links(f"{api}/issues/{item.number}", "comments events labels"),
         "labels": [_without("archived_at", each) for each in labels(item)],
         "repository_url": api,
         "comments": len(item.comments),
     }
     if isinstance(item, PullRequest):
-        links = _links(f"{api}/pulls/{item.number}", "diff patch")
-        document |= {"draft": item.draft, "pull_request": {**links, "html_url": item.url}}
+        urls = links(f"{api}/pulls/{item.number}", "diff patch")
+        document |= {"draft": item.draft, "pull_request": {**urls, "html_url": item.url}}
     return document
 
 
@@ -185,7 +192,7 @@ def _side(repo: Repository, owner: str, branch: str, sha: str) -> Json:
     if owner != repo.owner:
         full_name = f"{owner}/{repo.name}"
         url = f"{repo.world.url}/{full_name}"
-        holder |= _identity("R", repo.id + account["id"]) | {"fork": True, "owner": account}
+        holder |= identity("R", repo.id + account["id"]) | {"fork": True, "owner": account}
         holder |= {"full_name": full_name, "html_url": url, "clone_url": f"{url}.git"}
     label = f"{owner}:{branch}"
     return {"label": label, "ref": branch, "sha": sha, "user": account, "repo": holder}
@@ -193,14 +200,14 @@ def _side(repo: Repository, owner: str, branch: str, sha: str) -> Json:
 
 def listed_pull(item: PullRequest) -> Json:
     repo = item.repository
-    url = f"{_api(repo)}/pulls/{item.number}"
+    url = f"{api_url(repo)}/pulls/{item.number}"
     return {
         **_conversation(item),
-        **_links(url, PULL_LINKS),
+        **links(url, PULL_LINKS),
         "id": item.id,
         "node_id": item.node_id,
-        "_links": _fill(PULL_RELATIONS, {"href": url}),
-        "issue_url": f"{_api(repo)}/issues/{item.number}",
+        "_links": fill(PULL_RELATIONS, {"href": url}),
+        "issue_url": f"{api_url(repo)}/issues/{item.number}",
         "head": _side(repo, item.head_owner, item.branch, item.head_sha),
         "base": _side(repo, repo.owner, item.base, item.base_sha),
         "labels": [each | {"description": each["description"] or ""} for each in labels(item)],
@@ -232,9 +239,9 @@ def without_mergeability(document: Json) -> Json:
 
 def review(on: PullRequest, item: Review) -> Json:
     page = f"{on.url}#pullrequestreview-{item.id}"
-    pull_url = f"{_api(on.repository)}/pulls/{on.number}"
+    pull_url = f"{api_url(on.repository)}/pulls/{on.number}"
     return {
-        **_identity("PRR", item.id),
+        **identity("PRR", item.id),
         **_authorship(on.repository, item.author),
         "state": item.state,
         "body": item.body,
@@ -251,18 +258,18 @@ def reference(repo: Repository, branch: str) -> Json:
     return {
         "ref": f"refs/heads/{branch}",
         "node_id": f"REF_{repo.id}_{branch}",
-        "url": f"{_api(repo)}/git/refs/heads/{branch}",
-        "object": {"type": "commit", "sha": sha, "url": f"{_api(repo)}/git/commits/{sha}"},
+        "url": f"{api_url(repo)}/git/refs/heads/{branch}",
+        "object": {"type": "commit", "sha": sha, "url": f"{api_url(repo)}/git/commits/{sha}"},
     }
 
 
 def check_run(repo: Repository, item: CheckRun) -> Json:
-    url = f"{_api(repo)}/check-runs/{item.id}"
+    url = f"{api_url(repo)}/check-runs/{item.id}"
     output = {"title": None, "summary": item.summary, "text": None, "annotations_count": 0}
     return {
-        **_identity("CR", item.id),
-        **_fill("app check_suite external_id", None),
-        **_fill("details_url html_url", f"{repo.url}/runs/{item.id}"),
+        **identity("CR", item.id),
+        **fill("app check_suite external_id", None),
+        **fill("details_url html_url", f"{repo.url}/runs/{item.id}"),
         "url": url,
         "name": item.name,
         "head_sha": item.sha,
@@ -277,10 +284,10 @@ def check_run(repo: Repository, item: CheckRun) -> Json:
 
 def _status(repo: Repository, item: Status) -> Json:
     return {
-        **_identity("SC", item.id),
-        **_fill("avatar_url target_url", None),
-        **_fill("created_at updated_at", item.created_at),
-        "url": f"{_api(repo)}/statuses/{item.sha}",
+        **identity("SC", item.id),
+        **fill("avatar_url target_url", None),
+        **fill("created_at updated_at", item.created_at),
+        "url": f"{api_url(repo)}/statuses/{item.sha}",
         "context": item.context,
         "state": item.state,
         "description": item.description,
@@ -299,6 +306,6 @@ def combined_status(repo: Repository, sha: str, every: list[Status], page: list[
         "total_count": len(every),
         "statuses": [_status(repo, each) for each in page],
         "repository": repository(repo),
-        "commit_url": f"{_api(repo)}/commits/{sha}",
-        "url": f"{_api(repo)}/commits/{sha}/status",
+        "commit_url": f"{api_url(repo)}/commits/{sha}",
+        "url": f"{api_url(repo)}/commits/{sha}/status",
     }

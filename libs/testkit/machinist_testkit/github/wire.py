@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 DOCUMENTATION_URL = "https://docs.github.com/rest"
 
@@ -14,9 +15,17 @@ type Json = dict[str, Any]
 
 class Request(Struct, frozen=True):
     method: str
-    target: str  # the path and the query, as they were sent
+    target: str  # the path and the query, still encoded
     headers: Mapping[str, str] = frozendict()  # names are in lower case
     body: bytes = b""
+    root: str = ""  # Enterprise Server's `/api/v3` or `/api`, which `target` then leaves out
+
+    def below_root(self) -> Request:
+        if self.raw_path == "/api/graphql":
+            return replace(self, root="/api", target="/graphql")
+        if self.target.startswith("/api/v3/") and self.raw_path != "/api/v3/graphql":
+            return replace(self, root="/api/v3", target=self.target.removeprefix("/api/v3"))
+        return self
 
     @property
     def raw_path(self) -> str:
@@ -52,6 +61,7 @@ class Exchange(Struct, frozen=True):
     reply: Reply
     is_git: bool = False
     is_write: bool = False
+    is_storage: bool = False
 
     def __str__(self) -> str:
         return f"{self.request.method} {self.request.path} {self.reply.status}"
