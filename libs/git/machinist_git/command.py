@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import re
 import signal
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
 
 from machinist_events.faults import FaultError
+from machinist_git.signing_key import usable_copy
 
 _TIMEOUT_S = 1800
 _CONFIG = {
@@ -26,14 +29,21 @@ _CONFIG = {
     "user.name": "Machinist",
     "user.email": "machinist@noreply.invalid",
 }
+# Not every build of git's HTTP library reads the variables that the API's client does.
+_AUTHORITIES = {"http.sslCAInfo": "SSL_CERT_FILE", "http.sslCAPath": "SSL_CERT_DIR"}
+# git answers a 401 by asking for a user name, which nobody is there to type.
+_UNAUTHORIZED = re.compile(r"could not read Username|Authentication failed|(HTTP|error:) 401\b")
 
 
 class GitError(FaultError):
     def __init__(self, verb: str, output: str) -> None:
         self.output = output
+        self.is_unauthorized = bool(_UNAUTHORIZED.search(output))
         super().__init__(
             f"git {verb} failed: {output}",
-            "Check the network, the token and the disk.",
+            "Give this process a valid GITHUB_TOKEN, or an App, that covers the repository."
+            if self.is_unauthorized
+            else "Check the network, the token and the disk.",
             kind="transient",
         )
 
@@ -45,6 +55,16 @@ class Git:
     env: frozendict[str, str] = frozendict()
 
     async def __call__(self, *args: str, stdin: bytes = b"") -> bytes:
+        if "-S" in args and (key := self.config.get("user.signingKey")):
+            with usable_copy(Path(key)) as copy:
+                signer = replace(self, config=self.config | {"user.signingKey": copy})
+                return await signer._run(args, stdin)
+        return await self._run(args, stdin)
+
+    async def word(self, *args: str, stdin: bytes = b"") -> str:
+        return (await self(*args, stdin=stdin)).decode().strip()
+
+    async def _run(self, args: tuple[str, ...], stdin: bytes) -> bytes:
         try:
             process = await asyncio.create_subprocess_exec(
                 "git",
@@ -70,11 +90,9 @@ class Git:
             raise GitError(args[0], (stderr + stdout[-2000:]).decode(errors="replace").strip())
         return stdout
 
-    async def word(self, *args: str, stdin: bytes = b"") -> str:
-        return (await self(*args, stdin=stdin)).decode().strip()
-
     def _environment(self) -> Mapping[str, str]:
-        config = _CONFIG | dict(self.config)
+        trusted = {key: path for key, name in _AUTHORITIES.items() if (path := os.getenv(name))}
+        config = _CONFIG | trusted | dict(self.config)
         return {
             **{k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k[:8] == "GIT_SSL_"},
             "GIT_DIR": str(self.git_dir),

@@ -3,24 +3,30 @@
 import asyncio
 import base64
 import fcntl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from machinist_events.blobs import Blobs
 from machinist_events.issue import Revision
 from machinist_events.story import Story
-from machinist_git.command import Git
+from machinist_git.command import Git, GitError
 from machinist_git.objects import Objects
+
+
+class Tokens(Protocol):
+    async def __call__(self, repository: str, refused: str | None = None, /) -> str | None:
+        """The token to use now, if any. `refused` is one that the server has just turned down."""
 
 
 @dataclass(frozen=True)
 class Mirror:
     objects: Objects
     url: str
-    _token: Callable[[], Awaitable[str | None]]
+    _repository: str
+    _token: Tokens
 
     @property
     def git_dir(self) -> Path:
@@ -65,17 +71,28 @@ class Mirror:
 
     async def _remote(self, *args: str) -> str:
         """The token is asked for each time, because an App's lasts only an hour."""
+        token = await self._token(self._repository)
+        try:
+            return await self._bearing(token).word(*args)
+        except GitError as error:
+            if not (token and error.is_unauthorized):
+                raise
+            if (renewed := await self._token(self._repository, token)) == token:
+                raise
+        return await self._bearing(renewed).word(*args)
+
+    def _bearing(self, token: str | None) -> Git:
         config: dict[str, str] = {}
-        if token := await self._token():
+        if token:
             login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             config["http.extraHeader"] = f"Authorization: Basic {login}"
-        return await Git(self.git_dir, frozendict(config)).word(*args)
+        return Git(self.git_dir, frozendict(config))
 
 
 @dataclass(frozen=True)
 class Mirrors:
     folder: Path
-    token: Callable[[str], Awaitable[str | None]]  # for a repository
+    token: Tokens
     author: frozendict[str, str] = frozendict()  # git's settings for the commits that we make
 
     async def open(self, repository: str, url: str) -> Mirror:
@@ -85,7 +102,7 @@ class Mirrors:
             async with _alone_in(git_dir):
                 await Git(git_dir)("init", "-q", "--bare", "--template=")
                 (git_dir / "made").touch()
-        return Mirror(Objects(Git(git_dir, self.author)), url, partial(self.token, repository))
+        return Mirror(Objects(Git(git_dir, self.author)), url, repository, self.token)
 
     async def for_story(self, story: Story, blobs: Blobs) -> Mirror:
         """A mirror that holds the story's base and head, pushed or not."""

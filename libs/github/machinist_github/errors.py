@@ -7,13 +7,14 @@ import httpx
 import msgspec
 
 from machinist_events.faults import FaultError
+from machinist_events.pause import PAUSE_S_MAX
 
+NO_SUCH_APP = "Integration not found"  # comes with a 404
 _BLIND_PAUSE_S = 60
-_PAUSE_S_MAX = 3700
 
 
 class GitHubError(FaultError):
-    def __init__(self, response: httpx.Response) -> None:
+    def __init__(self, response: httpx.Response, remedy: str | None = None) -> None:
         self.status = response.status_code
         self.message = _message(response)
         request = response.request
@@ -21,17 +22,24 @@ class GitHubError(FaultError):
         super().__init__(
             f"GitHub answered {request.method} {request.url.path} with {self.status}: "
             f"{self.message}",
-            "Wait until GitHub is back." if outage else _remedy(response),
+            "Wait until GitHub is back." if outage else remedy or _remedy(response),
             kind="transient" if outage else "permanent",
         )
 
 
-def unreachable(api_url: str, error: Exception) -> FaultError:
+def unreachable(url: httpx.URL, error: Exception) -> FaultError:
     return FaultError(
-        f"Cannot reach GitHub at {api_url} ({str(error) or type(error).__name__})",
-        "Check the network and github.api_url.",
+        f"Cannot reach GitHub at {url.scheme}://{url.netloc.decode()} "
+        f"({str(error) or type(error).__name__})",
+        "Set SSL_CERT_FILE to the certificate of the authority that signed the server's."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error)
+        else "Check the network and github.api_url.",
         kind="transient",
     )
+
+
+def rejects_credential(response: httpx.Response) -> bool:
+    return response.status_code == httpx.codes.UNAUTHORIZED or _message(response) == NO_SUCH_APP
 
 
 def pause_asked_s(response: httpx.Response) -> float | None:
@@ -53,7 +61,7 @@ def pause_asked_s(response: httpx.Response) -> float | None:
         pause_s = int(reset) - time.time() + 1
     else:
         pause_s = _BLIND_PAUSE_S
-    return min(max(pause_s, 1), _PAUSE_S_MAX)
+    return min(max(pause_s, 1), PAUSE_S_MAX)
 
 
 class _Problem(msgspec.Struct):
@@ -77,8 +85,6 @@ def _message(response: httpx.Response) -> str:
 def _remedy(response: httpx.Response) -> str:
     if response.is_redirect:
         return "The repository or the issue has moved: use its new address."
-    if response.status_code == httpx.codes.UNAUTHORIZED:
-        return "Set GITHUB_TOKEN to a valid token, or run `gh auth login`."
     if needed := response.headers.get("x-accepted-github-permissions"):
-        return f"Give the token these permissions: {needed}."
+        return f"Give the token or the App these permissions: {needed}."
     return "Check that it exists, and that the token may write contents, issues and pull requests."

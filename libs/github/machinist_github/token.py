@@ -1,8 +1,9 @@
-"""The user's GitHub token."""
+"""What a request shows to GitHub, and where the user's own token is found."""
 
 import os
 import subprocess
 from contextlib import suppress
+from typing import Protocol
 
 from machinist_events.faults import FaultError
 from machinist_github.addresses import web_host
@@ -10,7 +11,28 @@ from machinist_github.addresses import web_host
 _REMEDY = "Set GITHUB_TOKEN to a valid token, or run `gh auth login`."
 
 
-def find_token(api_url: str) -> str:
+class Credential(Protocol):
+    scope: str  # credentials of one scope get the same answers
+    remedy: str  # for when GitHub does not accept it
+    expires: bool  # whether a refused token can be replaced
+
+    async def token(self, refused: str | None = None) -> str | None:
+        """The token to use now. `refused` is one that GitHub has just turned down."""
+
+
+class FixedToken:
+    scope = ""
+    remedy = _REMEDY
+    expires = False
+
+    def __init__(self, token: str | None) -> None:
+        self._token = token
+
+    async def token(self, refused: str | None = None) -> str | None:
+        return self._token
+
+
+def find_token(api_url: str, *, required: bool = True) -> str | None:
     token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
     if not token:
         with suppress(OSError, subprocess.SubprocessError):
@@ -18,8 +40,8 @@ def find_token(api_url: str) -> str:
             token = subprocess.run(
                 command, capture_output=True, text=True, check=True, timeout=10
             ).stdout.strip()
-    if not token:
+    if required and not token:
         raise FaultError("There is no GitHub token", _REMEDY)
     if not (token.isascii() and token.isprintable()):
         raise FaultError("The GitHub token holds characters that no token has", _REMEDY)
-    return token
+    return token or None
