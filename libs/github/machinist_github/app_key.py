@@ -34,7 +34,7 @@ class AppKey:
             raise FaultError(f"{file} is not a private key in PEM form", _REMEDY) from error
         if not isinstance(key, RSAPrivateKey):
             raise FaultError(f"{file} is not an RSA key, as an App's is", _REMEDY)
-        self._key = key
+        self._key = jwt.Key.load(key, "RS256")
 
     async def token(self, refused: str | None = None) -> str:
         now = int(time.time())

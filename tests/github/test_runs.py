@@ -1,0 +1,18 @@
+def test_a_run_as_an_app_keeps_its_commit_through_expiry_and_rate_limits(scene):
+    github, app = scene.github, scene.github.create_app()
+    (scene.home / "app.pem").write_text(app.private_key)
+    (scene.home / "worker.toml").write_text(
+        f'[github]\napp_id = {app.id}\nprivate_key_file = "app.pem"\n'
+    )
+    del scene.env["GITHUB_TOKEN"]
+    switches = [
+        github.on("POST", "*/git-receive-pack").before(github.expire_installation_tokens),
+        github.on("POST", "*/pulls").rate_limit("quota"),
+        github.on("POST", "*/pulls").rate_limit("retry-after"),
+    ]
+    assert "rate limit" in scene.run().exits(0).stderr
+    assert [switch.hits for switch in switches] == [1, 1, 1]
+    requested = scene.requested()
+    assert len(requested) == len(set(requested))
+    assert (scene.pull.author, scene.pull.draft) == (app.login, False)
+    assert [comment.author for comment in scene.issue.comments] == [app.login]
