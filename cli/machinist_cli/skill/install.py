@@ -1,4 +1,4 @@
-"""Puts the skill where coding agents look for it. A file that is not as we left it is the user's."""
+"""Puts the skill where coding agents look for it. A file that was changed is the user's."""
 
 import hashlib
 from importlib.resources import files

@@ -16,6 +16,8 @@ from machinist_screening.secrets import Secrets
 from machinist_screening.text import cut, one_line, plain
 
 FINDINGS_MAX = 50
+PRIORITIES = ("p0", "p1", "p2", "p3")
+EFFORTS = ("s", "m", "l")
 _CRITERIA_MAX = 100
 _PROSE_BYTES_MAX = 20_000
 _DETAIL_BYTES_MAX = 4_000
@@ -55,6 +57,19 @@ class Described(Struct):
     body: str
 
 
+class Drafted(Struct, kw_only=True):
+    """A spec, and what its author would like to ask."""
+
+    title: str
+    problem: str
+    acceptance_criteria: list[str]
+    non_goals: list[str] = []
+    checklist: list[str] = []
+    priority: Annotated[str, Meta(extra_json_schema={"enum": list(PRIORITIES)})]
+    effort: Annotated[str, Meta(extra_json_schema={"enum": list(EFFORTS)})]
+    questions: list[str] = []
+
+
 type Answer = Planned | Built | Reviewed | Challenged | Described
 
 _SHAPES: dict[str, type[Answer]] = {
@@ -68,12 +83,22 @@ _SHAPES: dict[str, type[Answer]] = {
 
 
 @cache
-def schema(role: steps.Role) -> dict[str, Any]:
+def schema(role: steps.Role | Literal["spec"]) -> dict[str, Any]:
     """The role's JSON Schema, with its root inlined."""
-    shape = _SHAPES[role]
+    shape = Drafted if role == "spec" else _SHAPES[role]
     definitions = msgspec.json.schema(shape)["$defs"]
     root: dict[str, Any] = definitions.pop(shape.__name__)
     return root | ({"$defs": definitions} if definitions else {})
+
+
+def decode[T](raw: bytes, shape: type[T]) -> T:
+    try:
+        value = json.loads(raw.decode("utf-8-sig", "replace"), object_hook=_in_lower_case)
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise _broken(str(error)) from error
+    except (ValueError, RecursionError) as error:
+        raise _broken("it is not JSON") from error
 
 
 @dataclass(frozen=True)
@@ -85,7 +110,8 @@ class Reading:
     secrets: Secrets
 
     def result(self, raw: bytes) -> steps.Result:
-        match self._validate(raw):
+        answer: Answer = decode(raw, _SHAPES[self.role])
+        match answer:
             case Planned(question=str(question)) | Built(question=str(question)) if (
                 question.strip()
             ):
@@ -106,15 +132,6 @@ class Reading:
             case Described(title, body):
                 title = self._line(title) or self._line(self.story.issue.title)
                 return steps.Prose(title, self._text(body, _PROSE_BYTES_MAX))
-
-    def _validate(self, raw: bytes) -> Answer:
-        try:
-            value = json.loads(raw.decode("utf-8-sig", "replace"), object_hook=_in_lower_case)
-            return msgspec.convert(value, _SHAPES[self.role])
-        except msgspec.ValidationError as error:
-            raise _broken(str(error)) from error
-        except (ValueError, RecursionError) as error:
-            raise _broken("it is not JSON") from error
 
     def _finding(self, number: int, raised: Raised) -> steps.Finding:
         return steps.Finding(

@@ -1,8 +1,10 @@
 """Which program and model play each role. It follows today's settings, not the log."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from machinist_agent_runner.executors.choice import make_executor
 from machinist_agent_runner.executors.contract import Executor
@@ -21,14 +23,16 @@ class Part:
 
 
 class Casting:
-    def __init__(self, settings: Settings, home: Path) -> None:
+    def __init__(
+        self, settings: Settings, home: Path, roles: Sequence[Role | Literal["spec"]] = ROLES
+    ) -> None:
         self._settings = settings
         self.executors = {
             name: make_executor(name, self._command(name), home, os.environ)
-            for name in dict.fromkeys(executor_of(settings, role) for role in ROLES)
+            for name in dict.fromkeys(executor_of(settings, role) for role in roles)
         }
 
-    def part(self, role: Role, run_model: str | None) -> Part:
+    def part(self, role: Role | Literal["spec"], run_model: str | None) -> Part:
         own, default = self._settings.roles.get(role, Agent()), self._settings.commands.foreman
         name = executor_of(self._settings, role)
         # The run's model is the default executor's, and would mean nothing to another vendor.
