@@ -1,3 +1,10 @@
+import shutil
+
+import pytest
+
+from tests.github.test_signing import EMAIL, new_key
+
+
 def test_a_run_as_an_app_keeps_its_commit_through_expiry_and_rate_limits(scene):
     github, app = scene.github, scene.github.create_app()
     (scene.home / "app.pem").write_text(app.private_key)
@@ -16,3 +23,12 @@ def test_a_run_as_an_app_keeps_its_commit_through_expiry_and_rate_limits(scene):
     assert len(requested) == len(set(requested))
     assert (scene.pull.author, scene.pull.draft) == (app.login, False)
     assert [comment.author for comment in scene.issue.comments] == [app.login]
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
+def test_a_run_with_a_key_passes_a_rule_that_requires_signatures(scene):
+    scene.repo.requires_signed_commits = True
+    key = new_key(scene.home)
+    scene.configure(f'[commits]\nauthor_email = "{EMAIL}"\nsigning_key_file = "{key.name}"\n')
+    scene.run().exits(0)
+    assert not scene.pull.draft
