@@ -19,6 +19,9 @@ def test_every_route_answers_as_github_describes(github, shop, issue, pull, clie
     shop.add_check_run(pull.head_sha, "lint")
     shop.add_check_run(pull.head_sha, "test", "failure", summary="One test failed")
     shop.add_status(pull.head_sha, "deploy", "success")
+    shop.add_check_run(pull.head_sha, "build", "failure", log="It broke")
+    job = shop.check_runs[-1]
+    shop.ruleset_checks["main"] = shop.protection_checks["main"] = ["test"]
     artifact = shop.actions.add_artifact("log", {"events.jsonl": ""})
 
     client.post("issues/1/comments", json={"body": "Hello"})
@@ -31,6 +34,9 @@ def test_every_route_answers_as_github_describes(github, shop, issue, pull, clie
     client.post("issues", json={"title": "New", "body": "Text", "labels": ["bug"]})
     for path in (
         *("issues?labels=bug&state=all", "actions/artifacts?name=log"),
+        *("branches/main", "branches/topic/tags", "rules/branches/main", "actions/workflows"),
+        *(f"actions/runs?head_sha={job.sha}", f"actions/runs/{job.run.id}/jobs"),
+        f"actions/jobs/{job.job_id}/logs",
         f"actions/artifacts/{artifact.id}/zip",
         *(f"{github.api_url}/user", root, "labels", "collaborators/stranger/permission"),
         *("issues/1", "issues/2", "issues/1/labels", "git/ref/heads/topic/tags"),
@@ -108,7 +114,8 @@ def test_every_graphql_operation_is_one_that_github_has(github, pull, graphql):
         graphql(THREADS, first=10),
         graphql(HISTORY, o="acme", r="shop", n=1),
     ]
-    assert [list(each) for each in results] == [["data"]] * 5
+    results += [graphql("{ viewer { login } }")]
+    assert [list(each) for each in results] == [["data"]] * 6
     assert violations(github.exchanges) == []
 
 

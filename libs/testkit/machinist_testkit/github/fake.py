@@ -8,7 +8,8 @@
         assert len(shop.pull_requests) == 1
 
 `enterprise_url` is the same API where Enterprise Server has it. Switches and `exchanges` see its
-paths without the prefix, which is kept in `request.root`. Artifacts are at `shop.actions`, and
+paths without the prefix, which is kept in `request.root`. Workflows, their runs and artifacts are
+at `shop.actions`, required checks at `shop.ruleset_checks` and `shop.protection_checks`, and
 `shop.requires_signed_commits` refuses a push that holds an unsigned commit.
 
 An exception in a hook, or in the stand-in itself, is raised when the block ends.

@@ -50,9 +50,10 @@ def is_mutation(request: Request) -> bool:
 
 
 def answer(world: World, request: Request, caller: Caller) -> Reply:
-    caller.signed_in()
+    login = caller.signed_in()
     sent = request.parse(Operation)
     root = {
+        "viewer": {"login": login},
         "repository": lambda _, owner, name: _repository(world, caller, f"{owner}/{name}"),
         "markPullRequestReadyForReview": lambda _, input: _flip(world, caller, input, draft=False),
         "convertPullRequestToDraft": lambda _, input: _flip(world, caller, input, draft=True),

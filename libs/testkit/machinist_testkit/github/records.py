@@ -12,6 +12,7 @@ type CheckStatus = Literal["queued", "in_progress", "completed", "waiting", "req
 type Conclusion = Literal[
     "success", "failure", "neutral", "cancelled", "skipped", "timed_out", "action_required"
 ]
+type RunConclusion = Conclusion | Literal["stale", "startup_failure"]
 
 
 class User(Struct, frozen=True):
@@ -66,6 +67,25 @@ class Thread(Struct, frozen=True):
     comments: tuple[Comment, ...]
 
 
+class Workflow(Struct, frozen=True):
+    id: int
+    name: str
+    path: str
+    state: Literal["active", "disabled_manually"]
+    created_at: str
+
+
+class WorkflowRun(Struct, frozen=True):
+    id: int
+    suite_id: int
+    workflow: Workflow
+    sha: str
+    event: str
+    status: CheckStatus
+    conclusion: RunConclusion | None
+    created_at: str
+
+
 class CheckRun(Struct, frozen=True):
     id: int
     sha: str
@@ -74,6 +94,9 @@ class CheckRun(Struct, frozen=True):
     conclusion: Conclusion | None
     summary: str | None
     created_at: str
+    run: WorkflowRun | None = None  # it is then a job, with an id of its own
+    job_id: int | None = None
+    log: str | None = None
 
 
 class Status(Struct, frozen=True):

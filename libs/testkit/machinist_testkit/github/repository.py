@@ -20,6 +20,7 @@ from machinist_testkit.github.records import (
     Role,
     Status,
     StatusState,
+    WorkflowRun,
 )
 from machinist_testkit.github.wire import RefusalError, check_length, invalid
 from machinist_testkit.github.world import MACHINE_USER, MAINTAINER, World
@@ -55,6 +56,8 @@ class Repository:
         self.drafts_supported = True
         self.push_refusal: str | None = None  # the rule that every push over HTTP breaks
         self.requires_signed_commits = False  # any signature will do
+        self.ruleset_checks: dict[str, list[str]] = {}  # the required names, by branch
+        self.protection_checks: dict[str, list[str]] = {}  # the same, by classic protection
         self.actions = Actions(world)
         self._roles: dict[str, Role] = {MAINTAINER: "admin", MACHINE_USER: "write"}
         self.grant(owner, "admin")
@@ -243,13 +246,22 @@ class Repository:
         *,
         status: CheckStatus | None = None,
         summary: str | None = None,
+        run: WorkflowRun | None = None,
+        log: str | None = None,
     ) -> None:
+        """With `run`, it is a job of that workflow run. A `log` alone makes a run for it."""
         with self.world.lock:
             status = status or ("completed" if conclusion else "in_progress")
-            run = CheckRun(
-                next(self.world.ids), sha, name, status, conclusion, summary, self.world.now()
-            )
-            self.check_runs = [*self.check_runs, run]
+            if log is not None:
+                run = run or self.actions.add_run(sha, conclusion, status=status)
+            ids, at = self.world.ids, self.world.now()
+            job_id = next(ids) if run else None
+            made = CheckRun(next(ids), sha, name, status, conclusion, summary, at, run, job_id, log)
+            self.check_runs = [*self.check_runs, made]
+
+    def latest_check_runs(self, sha: str) -> list[CheckRun]:
+        on_commit = (each for each in self.check_runs if each.sha == sha)
+        return list({(each.run and each.run.id, each.name): each for each in on_commit}.values())
 
     def add_status(
         self, sha: str, context: str, state: StatusState, description: str | None = None

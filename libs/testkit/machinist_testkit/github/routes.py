@@ -228,12 +228,25 @@ def get_reference(call: Call, ref: str) -> Json:
     return shapes.reference(call.repository, branch)
 
 
+@ROUTES.add("GET", "/branches/{ref}", needs="contents")
+def get_branch(call: Call, name: str) -> Json:
+    if name not in call.repository.branches:
+        raise RefusalError(404, "Branch not found")
+    return shapes.branch(call.repository, name)
+
+
+@ROUTES.add("GET", "/rules/branches/{ref}")
+def list_rules(call: Call, branch: str) -> list[Json]:
+    names = call.repository.ruleset_checks.get(branch)
+    return call.page([shapes.checks_rule(names)] if names else [])
+
+
 @ROUTES.add("GET", "/commits/{ref}/check-runs", needs="checks")
 def list_check_runs(call: Call, ref: str) -> Json:
     sha = call.commit(ref)
     runs = [each for each in call.repository.check_runs if each.sha == sha]
     if call.request.query.get("filter") != "all":
-        runs = list({each.name: each for each in runs}.values())
+        runs = call.repository.latest_check_runs(sha)
     page = [shapes.check_run(call.repository, each) for each in call.page(runs)]
     return {"total_count": len(runs), "check_runs": page}
 

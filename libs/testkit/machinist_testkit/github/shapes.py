@@ -263,13 +263,59 @@ def reference(repo: Repository, branch: str) -> Json:
     }
 
 
+def branch(repo: Repository, name: str) -> Json:
+    sha, required = repo.branches[name], repo.protection_checks.get(name, [])
+    url, page = f"{api_url(repo)}/branches/{name}", f"{repo.url}/tree/{name}"
+    nobody = fill("author committer", None)
+    tree = {"sha": repo.git.text("rev-parse", f"{sha}^{{tree}}"), "url": url}
+    return {
+        "name": name,
+        "commit": {
+            **nobody,
+            **links(f"{api_url(repo)}/commits/{sha}", "comments html"),
+            "sha": sha,
+            "node_id": f"C_{sha}",
+            "commit": {**nobody, "comment_count": 0, "message": "", "tree": tree, "url": url},
+            "parents": [],
+        },
+        "_links": {"html": page, "self": url},
+        "protected": bool(required),
+        "protection_url": f"{url}/protection",
+        "protection": {
+            "enabled": bool(required),
+            "required_status_checks": {
+                "enforcement_level": "everyone" if required else "off",
+                "contexts": required,
+                "checks": [{"context": each, "app_id": None} for each in required],
+            },
+        },
+    }
+
+
+def checks_rule(names: list[str]) -> Json:
+    return {
+        "type": "required_status_checks",
+        "parameters": {
+            "required_status_checks": [{"context": name} for name in names],
+            "strict_required_status_checks_policy": False,
+        },
+    }
+
+
+def job_page(repo: Repository, item: CheckRun) -> str:
+    if item.run and repo.actions.links_to_jobs:
+        return f"{repo.url}/actions/runs/{item.run.id}/job/{item.job_id}"
+    return f"{repo.url}/runs/{item.id}"
+
+
 def check_run(repo: Repository, item: CheckRun) -> Json:
     url = f"{api_url(repo)}/check-runs/{item.id}"
     output = {"title": None, "summary": item.summary, "text": None, "annotations_count": 0}
     return {
         **identity("CR", item.id),
-        **fill("app check_suite external_id", None),
-        **fill("details_url html_url", f"{repo.url}/runs/{item.id}"),
+        **fill("app external_id", None),
+        **fill("details_url html_url", job_page(repo, item)),
+        "check_suite": {"id": item.run.suite_id if item.run else repo.id},
         "url": url,
         "name": item.name,
         "head_sha": item.sha,
