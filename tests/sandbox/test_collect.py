@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from machinist_events.faults import FaultError
@@ -80,11 +82,15 @@ async def test_nested_repositories_show_as_gitlinks(changes_after):
 
 @every_kind
 async def test_nothing_planted_in_git_runs_when_we_collect_or_switch(sandbox, repository):
-    source = repository.source({"a": "1\n", "module": (GITLINK, "1" * 40)})
+    source = repository.source({"a": "1\n"})
+    # Git looks inside a submodule only while it is at the recorded commit.
+    source = replace(
+        source, head=repository.commit({"module": (GITLINK, source.base)}, source.base)
+    )
     plant = f"""
         set -e; printf '#!/bin/sh\\ntouch %s/ran; cat\\n' ~ > ~/trap; chmod +x ~/trap
         echo '* filter=trap' > .gitattributes; echo 2 > a
-        git init -q module; touch module/a; (cd module; git add a; {COMMIT})
+        git clone -q . module; git -C module checkout -q {source.base}
         for hook in post-index-change reference-transaction; do cp ~/trap .git/hooks/$hook; done
         for file in .git/config module/.git/config ~/.gitconfig; do
             for key in core.fsmonitor filter.trap.clean filter.trap.smudge; do
@@ -97,7 +103,7 @@ async def test_nothing_planted_in_git_runs_when_we_collect_or_switch(sandbox, re
         changes = repository.changes(await workspace.collect(), source.head)
         await workspace.switch(repository.commit({"a": "3\n"}, source.head))
         assert await output(workspace, "ls ~; cat a") == "trap\n3\n"
-    assert changes == {".gitattributes": FILE, "a": FILE, "module": GITLINK}
+    assert changes == {".gitattributes": FILE, "a": FILE}
 
 
 @one_kind

@@ -5,7 +5,16 @@ import pytest
 from machinist_events.faults import FaultError
 from machinist_events.policy import Service
 from tests.sandbox.fixtures import IMAGE, require
-from tests.sandbox.harness import Sleeper, checkout, environment, every_kind, kinds, output, run
+from tests.sandbox.harness import (
+    Sleeper,
+    checkout,
+    environment,
+    every_kind,
+    kinds,
+    one_kind,
+    output,
+    run,
+)
 from tests.sandbox.images import image, libraries
 
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
@@ -77,6 +86,7 @@ async def test_a_service_from_setup_is_awaited_past_its_open_port_and_ends_with_
     assert not sleeper.is_alive()
 
 
+@one_kind
 @pytest.mark.parametrize(
     ("ending", "timeout_s", "problem"), [("exit 1", 60, "ended"), ("sleep 300", 0.5, "too slow")]
 )

@@ -88,7 +88,12 @@ class Store:
     async def sweep(self) -> None:
         """Remove what dead processes left, and the entries past the limit."""
         await finish(asyncio.gather(*self._removals))
+        await self._discard_unheld()
         await self._trim()
+        # What one dead lot's containers had mounted could not go before they did.
+        await self._discard_unheld()
+
+    async def _discard_unheld(self) -> None:
         lots = {volume.lot for volume in await self._backend.volumes()}
         for lot in lots | {lease.name for lease in self._leases.iterdir()}:
             await self._discard(lot)

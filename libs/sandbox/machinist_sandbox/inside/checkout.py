@@ -22,6 +22,7 @@ _DOWNLOADS = (
     ".npm/_cacache",
     "go/pkg/mod/cache/download",
 )
+_WORKERS_MAX = 8
 _COMMANDS_CONFIG = f"""\
 [core]
 \trepositoryformatversion = 0
@@ -43,7 +44,7 @@ def receive(tree: Tree) -> None:
 
 
 def check_out(tree: Tree, commit: str) -> None:
-    tree.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+    tree.git("-c", f"checkout.workers={_workers()}", "read-tree", "--reset", "-u", commit)
     tree.remember({})
     _settle(tree, commit)
 
@@ -156,6 +157,15 @@ def _init(notes: Path) -> None:
         (notes / "HEAD").write_text("ref: refs/heads/work\n")
 
 
+def _workers() -> int:
+    return min(os.process_cpu_count() or 1, _WORKERS_MAX)
+
+
 def _copy(source: Path, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["cp", "-a", "--reflink=auto", f"{source}/.", target], check=True)
+    entries = [os.fsencode(entry) for entry in source.iterdir()]
+    # Making many small files is bound by the processor, so the top-level entries go side by side.
+    workers = _workers()
+    batches = ["xargs", "-0r", f"-P{workers}", f"-n{len(entries) // (8 * workers) + 1}"]
+    command = [*batches, "cp", "-a", "--reflink=auto", f"--target-directory={target}"]
+    subprocess.run(command, input=b"\0".join(entries), check=True)
