@@ -91,7 +91,7 @@ class Scene:
         """A new repository with one issue. `files` are laid over the usual; None removes one."""
         self._count = getattr(self, "_count", 0) + 1
         kept = {name: text for name, text in (FILES | dict(files)).items() if text is not None}
-        self.repo = self.github.create_repository(f"acme/shop{self._count}", kept, private=True)
+        self.repo = self.github.create_repository(f"Acme/Shop{self._count}", kept, private=True)
         self.issue = self.repo.open_issue(title, body)
 
     def configure(self, more="", sandbox="", executor="scripted"):

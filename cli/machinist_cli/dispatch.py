@@ -8,19 +8,32 @@ from argparse import Namespace
 from collections.abc import Coroutine
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any
+from io import TextIOWrapper
+from logging.handlers import RotatingFileHandler
+from typing import Any, override
 
 from machinist_cli.terminal import complain
+from machinist_config.settings import find_home
 from machinist_events.faults import FaultError
 
+_LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s"
 _logger = logging.getLogger(__name__)
+
+
+class _LogFile(RotatingFileHandler):
+    @override
+    def _open(self) -> TextIOWrapper:
+        find_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        return super()._open()
 
 
 def execute(arguments: Namespace) -> int:
     if arguments.name == "version":
         print(f"machinist {version('machinist-foreman')}")
         return 0
-    logging.getLogger().addHandler(logging.NullHandler())  # standard error is for the user
+    log = _LogFile(find_home() / "machinist.log", maxBytes=5_000_000, backupCount=1, delay=True)
+    logging.basicConfig(handlers=[log], format=_LOG_FORMAT)  # standard error is for the user
+    logging.raiseExceptions = False
     try:
         command = import_module(f"machinist_cli.commands.{arguments.name}")
         return asyncio.run(_interruptible(command.main(arguments)))
@@ -59,5 +72,5 @@ def _explain(error: BaseException) -> int:
             complain(f"{where}{cause}. Put that right, then try again.")
         case _:
             _logger.error("the command failed", exc_info=error)
-            complain(f"Unexpected {error!r}. See machinist.log in Machinist's home, and try again.")
+            complain(f"Unexpected {error!r}. See {find_home()}/machinist.log, and try again.")
     return 1

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from machinist_events.board import Receipt
-from machinist_events.bus import OUTAGES, Activity, Bus
+from machinist_events.bus import Activity, Bus
 from machinist_events.faults import Fault, FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.log import Position
+from machinist_events.outages import OUTAGES
 from machinist_events.schema import Event
 from machinist_events.status import Status
 from machinist_orchestrator.core.evolve import fold
@@ -78,16 +79,22 @@ class Follower:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), _LOOK_EVERY_S)
 
+    async def is_with_server(self) -> bool:
+        """Whether a control plane that is alive has work left to do on the issue."""
+        if not (self.run and self.run.job) or await self.final_receipt():
+            return False
+        return await self.bus.desk_of(None).is_attended(self.issue)
+
     async def is_shown(self) -> bool:
         """Whether the issue rests, and GitHub shows it."""
-        receipt = await self._final_receipt()
+        receipt = await self.final_receipt()
         return receipt is not None and receipt.fault is None
 
     async def until_shown(self) -> Fault | None:
         """Wait until the issue rests and GitHub shows it; if GitHub would not, say why."""
-        return (await self.until(self._final_receipt)).fault
+        return (await self.until(self.final_receipt)).fault
 
-    async def _final_receipt(self) -> Receipt | None:
+    async def final_receipt(self) -> Receipt | None:
         if not (self.run and self.run.rest):
             return None
         receipt = await self.bus.receipts.get(self.issue)

@@ -1,12 +1,10 @@
 """Machinist's home: its settings, its NATS server, and who is working on which issue."""
 
 import asyncio
-import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,8 +14,6 @@ from machinist_config import settings as configuration
 from machinist_config.settings import Nats, Settings
 from machinist_events.bus import Bus, connect
 from machinist_events.issue import IssueRef
-
-_LOG_BYTES_MAX = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -33,15 +29,6 @@ class Home:
     @asynccontextmanager
     async def bus(self, only: IssueRef | None) -> AsyncIterator[Bus]:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        logging.basicConfig(
-            handlers=[
-                RotatingFileHandler(
-                    self.path / "machinist.log", maxBytes=_LOG_BYTES_MAX, backupCount=1, delay=True
-                )
-            ],
-            format="%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s",
-            force=True,
-        )
         async with AsyncExitStack() as stack:
             if url := self.settings.nats.url:
                 credentials = _credentials(self.settings.nats)

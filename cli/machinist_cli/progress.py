@@ -1,15 +1,16 @@
 """Live progress: a line for each thing that happens and, on a terminal, a row per open step."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from machinist_cli.terminal import say
 from machinist_events import schema as ev
 from machinist_events import steps
 from machinist_events.story import Story
@@ -38,28 +39,36 @@ class Progress:
             if self._console.is_terminal:
                 return  # its row says as much
         for who, what, style in _lines(event, before):
-            self._console.print(
-                Text.assemble(
-                    (f"{_clock(self._since)}  ", "dim"),
-                    (f"{who:<{_WHO_WIDTH}}  ", "bold"),
-                    (one_line(what, 500), style),
-                ),
-                soft_wrap=True,
+            cells = (
+                Text(_clock(self._since), "dim"),
+                Text(who, "bold"),
+                Text(one_line(what, 500), style),
             )
+            if self._console.is_terminal:
+                self._console.print(_grid([cells], wrap=True))
+            else:
+                say(f"{cells[0]}  {who:<{_WHO_WIDTH}}  {cells[2]}")
 
     def heard(self, step: str, activity: str) -> None:
         self._activity[step] = one_line(activity)
 
     def __rich__(self) -> Table:
-        table = Table.grid(padding=(0, 2), expand=True)
-        for width in (5, _WHO_WIDTH, 1):
-            table.add_column(width=width)
-        table.add_column(no_wrap=True, overflow="ellipsis", ratio=1, style="dim")
+        rows = []
         for step in self._story.steps if self._story else ():
             doing = self._activity.get(step.id, "") if step.status == "working" else "waiting"
-            since = self._started.get(step.id, self._since)
-            table.add_row(_clock(since), Text(step.kind, "cyan"), self._spinner, Text(doing))
-        return table
+            taken = _clock(self._started.get(step.id, self._since))
+            rows.append((self._spinner, Text(step.kind, "cyan"), Text(f"{taken} {doing}", "dim")))
+        return _grid(rows, wrap=False)
+
+
+def _grid(rows: Iterable[Sequence[RenderableType]], *, wrap: bool) -> Table:
+    table = Table.grid(padding=(0, 2, 0, 0), expand=True)
+    table.add_column(width=5)
+    table.add_column(width=_WHO_WIDTH)
+    table.add_column(ratio=1, no_wrap=not wrap, overflow="fold" if wrap else "ellipsis")
+    for row in rows:
+        table.add_row(*row)
+    return table
 
 
 @contextmanager
@@ -84,7 +93,7 @@ def _lines(event: ev.Event, before: Story | None) -> Iterator[_Line]:
                 (kind, f"was refused {h}; `{key}` would allow it", "") for h, key in refused
             )
         case ev.StepRequested():
-            yield event.kind, "started" if event.attempt == 1 else f"attempt {event.attempt}", "dim"
+            yield event.kind, "started" if event.attempt == 1 else "started again", "dim"
         case ev.StepWithdrawn():
             yield event.kind, f"stopped. {event.reason}", "dim"
         case ev.Rested() | ev.AllowanceGranted():
@@ -129,5 +138,7 @@ def _result(result: steps.Result, story: Story) -> Iterator[tuple[str, str]]:
             yield "marked ready for review", "green"
         case steps.Overtaken(head):
             yield f"somebody pushed {head.sha[:7]}", "yellow"
+        case steps.Conflicted():
+            yield f"the head conflicts with {story.base_branch}", "yellow"
         case steps.Gone(what):
             yield f"the {what} is gone", "yellow"

@@ -1,8 +1,7 @@
 """Statuses for a person to read, on standard output."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from machinist_events.issue import IssueRef
 from machinist_events.status import Status
 from machinist_screening.text import one_line, plain
 
@@ -14,6 +13,7 @@ def print_status(status: Status) -> None:
     tokens = (f"{role}: {each.total:,}" for role, each in status.tokens.items())
     rows = {
         "Issue": f"{status.issue}  {one_line(status.title)}",
+        "Job": status.job,
         "State": status.label,
         "Pull request": status.pull_request,
         "Head": status.head_sha and f"{status.head_sha} on {status.branch}",
@@ -29,10 +29,10 @@ def print_status(status: Status) -> None:
             print(f"{name:<{_MARGIN}}" + plain(value).replace("\n", "\n" + " " * _MARGIN))
 
 
-def print_table(statuses: Mapping[IssueRef, Status]) -> None:
+def print_table(statuses: Sequence[Status]) -> None:
     rows = [("ISSUE", "STATE", "REPAIRS", "PULL REQUEST", "TITLE")] + [
-        (str(issue), s.label, str(s.repairs), s.pull_request or "-", one_line(s.title, 80))
-        for issue, s in statuses.items()
+        (s.name, s.label, str(s.repairs), s.pull_request or "-", one_line(s.title, 80))
+        for s in statuses
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

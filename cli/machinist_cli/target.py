@@ -1,57 +1,57 @@
 """Which issue a command is about. The user's clone is only asked for its remotes."""
 
+import os
 import re
 import subprocess
+from argparse import Namespace
 from pathlib import Path
 
 from machinist_config.settings import Settings
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
-from machinist_github.addresses import parse_issue, parse_remote, web_host
+from machinist_github.addresses import issue_in_prompt, parse_issue, parse_remote, web_host
 
 _FORMS = "Give its URL, owner/repo#12, or 12 inside a clone."
-_WORD = re.compile(r"""[^\s<>()\[\]"'`,;]+""")
+
+
+def check_may_start(arguments: Namespace) -> None:
+    if os.environ.get("MACHINIST_RUN_ID"):
+        raise FaultError(
+            "MACHINIST_RUN_ID is set, so this is already inside a run",
+            "Do the work here instead of starting another.",
+        )
+    if (arguments.issue is None) == (arguments.prompt is None):
+        raise FaultError("Name the issue once", 'Give ISSUE, or --prompt="Complete URL".')
 
 
 def named(text: str, settings: Settings, clone: str | None = None) -> IssueRef:
     text = text.strip().removeprefix("\ufeff")
     if number := re.fullmatch(r"#?([1-9][0-9]{0,8})", text):
-        return IssueRef(_repositories(clone or ".", settings)[0], int(number[1]))
+        return IssueRef(repositories(clone or ".", settings)[0], int(number[1]))
     if issue := parse_issue(text, settings.github.api_url):
         return _within(issue, clone, settings)
     raise FaultError(f"{text!r} is not an issue", _FORMS)
 
 
 def in_prompt(prompt: str, settings: Settings, clone: str | None) -> IssueRef:
-    issues = {}
-    for word in (word.rstrip(".:!?") for word in _WORD.findall(prompt)):
-        if re.fullmatch(r"#[1-9][0-9]*", word):
-            issue: IssueRef | None = named(word, settings, clone)
-        else:
-            issue = parse_issue(word, settings.github.api_url)
-        if issue:
-            issues[issue.key] = issue
-    if len(issues) != 1:
-        raise FaultError(
-            f"The prompt names {len(issues) or 'no'} issues",
-            'Name exactly one, as in --prompt="Complete URL".',
-        )
-    return _within(issues.popitem()[1], clone, settings)
+    api_url = settings.github.api_url
+    issue = issue_in_prompt(prompt, api_url, lambda: repositories(clone or ".", settings)[0])
+    return _within(issue, clone, settings)
 
 
 def _within(issue: IssueRef, clone: str | None, settings: Settings) -> IssueRef:
     if clone is None:
         return issue
-    repositories = _repositories(clone, settings)
-    if issue.repository.casefold() not in map(str.casefold, repositories):
+    names = repositories(clone, settings)
+    if issue.repository.casefold() not in map(str.casefold, names):
         raise FaultError(
-            f"{issue} is not an issue of {repositories[0]}, which {clone} is a clone of",
+            f"{issue} is not an issue of {names[0]}, which {clone} is a clone of",
             "Correct the issue or --repo.",
         )
     return issue
 
 
-def _repositories(clone: str, settings: Settings) -> list[str]:
+def repositories(clone: str, settings: Settings) -> list[str]:
     """The repositories of a clone's remotes, with `origin` first."""
     known = settings.repositories.get(clone)
     path = (known and known.path) or Path(clone).expanduser()

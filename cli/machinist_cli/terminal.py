@@ -2,13 +2,13 @@
 
 import sys
 
-from machinist_screening.text import one_line
+from machinist_screening.text import cut, plain
 
 _LINE_BYTES_MAX = 2_000
 
 
 def say(text: str) -> None:
-    print(one_line(text, _LINE_BYTES_MAX), file=sys.stderr, flush=True)
+    print(cut(plain(text), _LINE_BYTES_MAX).replace("\n", " ").strip(), file=sys.stderr, flush=True)
 
 
 def complain(text: str) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
+from copy import replace
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from machinist_cli.terminal import say
 from machinist_events.bus import Bus
 from machinist_events.steps import Result, Worker
 from machinist_events.worker import Crew, Order
+from machinist_git.author import author_config
 from machinist_git.mirror import Mirrors
 from machinist_github.session import GitHub, Rights, open_github
 from machinist_screening.secrets import Secrets, held_values
@@ -20,8 +22,13 @@ lazy from machinist_agent_runner.casting import Casting
 lazy from machinist_agent_runner.prompt import load_pages
 lazy from machinist_agent_runner.service import Runner
 lazy from machinist_gate.service import Gate
-lazy from machinist_gateway.gateway import open_gateway
+lazy from machinist_gateway.gateway import Gateway, open_gateway
+lazy from machinist_intake.admission import Admission
+lazy from machinist_intake.reception import Reception
+lazy from machinist_intake.watch import Watch
+lazy from machinist_publisher.service import Publisher
 lazy from machinist_sandbox.choice import open_sandbox
+lazy from machinist_sandbox.contract import Sandbox
 
 _FAULT_BYTES_MAX = 4_000
 
@@ -36,16 +43,24 @@ class Plant:
     mirrors: Mirrors
     secrets: Secrets
 
+    def reception(self) -> Reception:
+        return Reception(self.bus, Admission(self.home.settings, self.github, self.mirrors))
+
+    def watch(self) -> Watch:
+        return Watch(self.bus, self.github, self.mirrors, self.secrets)
+
+    def publisher(self) -> Publisher:
+        return Publisher(self.bus, self.github, self.mirrors)
+
     @asynccontextmanager
     async def workshop(self) -> AsyncIterator[tuple[Runner, Gate]]:
         """The two services that run untrusted code. Only the runner's permits reach a model."""
         home, settings = self.home.path, self.home.settings
         casting, pages = Casting(settings, home), load_pages(home / "prompts")
-        async with (
-            open_gateway(settings.gateway, settings.sandbox.private_hosts) as gateway,
-            open_sandbox(settings.sandbox, home, gateway) as sandbox,
-        ):
-            common = (self.bus, self.mirrors, sandbox, self.secrets)
+        async with open_workshop(self.home) as (sandbox, gateway):
+            secrets = _held(*self.github.secrets, *gateway.secrets)
+            mirrors = replace(self.mirrors, author=author_config(settings.commits))
+            common = (self.bus, mirrors, sandbox, secrets)
             yield Runner(*common, casting, pages), Gate(*common, settings.limits.test_timeout)
 
     def crew(
@@ -62,8 +77,22 @@ async def open_plant(
     home: Home, bus: Bus, rights: Rights, token: str | None = None
 ) -> AsyncIterator[Plant]:
     async with open_github(home.settings.github, rights, say, bus, token) as github:
-        secrets = Secrets([*github.secrets, *held_values(os.environ)])
+        secrets = _held(*github.secrets)
         yield Plant(home, bus, github, Mirrors(home.path / "git", github.git_token), secrets)
+
+
+@asynccontextmanager
+async def open_workshop(home: Home) -> AsyncIterator[tuple[Sandbox, Gateway]]:
+    settings = home.settings
+    async with (
+        open_gateway(settings.gateway, settings.sandbox.private_hosts) as gateway,
+        open_sandbox(settings.sandbox, home.path, gateway) as sandbox,
+    ):
+        yield sandbox, gateway
+
+
+def _held(*values: str) -> Secrets:
+    return Secrets([*values, *held_values(os.environ)])
 
 
 @asynccontextmanager

@@ -10,10 +10,11 @@ from machinist_cli.wiring import running
 from machinist_events import schema as ev
 from machinist_events.faults import FaultError
 from machinist_events.issue import Remark
+from machinist_events.leadership import lead
 from machinist_events.steps import Question
 from machinist_events.worker import Crew
 from machinist_orchestrator.service import Orchestrator
-from tests.core.table import ISSUE, assigned, gated
+from tests.core.table import ISSUE, assigned, gated, policy
 
 ASSIGNED = assigned().log[0]
 
@@ -52,23 +53,40 @@ async def test_a_step_longer_than_its_lease_runs_once_and_counts_once(bus):
     assert (len(orders), await logged(bus, ev.Report)) == (1, [result])
 
 
+async def say_attempt(order):
+    return Question(f"attempt {order.step.attempt}")
+
+
 async def test_another_worker_takes_over_from_one_that_died(bus):
+    async with running(Orchestrator(bus).serve()):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        await anext(bus.queue.leases("agent-runner", lease_s=0.6))  # taken, and never renewed
+        async with running(runner(bus, say_attempt)):
+            assert "attempt 2" in (await at_rest(bus)).reason
+    assert len(await logged(bus, ev.StepLost)) == 1
+
+
+async def test_workers_that_keep_dying_block_the_issue(bus):
+    async with running(Orchestrator(bus).serve()):
+        await bus.desk.tell("intake", ISSUE.ref, replace(ASSIGNED, policy=policy(attempts_max=1)))
+        await anext(bus.queue.leases("agent-runner", lease_s=0.6))
+        async with running(runner(bus, say_attempt)):
+            assert (await at_rest(bus)).outcome == "blocked"
+
+
+async def test_a_worker_that_is_stopped_hands_its_step_back_at_no_cost(bus):
     taken = asyncio.Event()
 
     async def hang(_):
         taken.set()
         await asyncio.Event().wait()
 
-    async def answer(order):
-        return Question(f"attempt {order.step.attempt}")
-
     async with running(Orchestrator(bus).serve()):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
         async with running(runner(bus, hang)):
             await taken.wait()
-        async with running(runner(bus, answer)):
-            assert "attempt 2" in (await at_rest(bus)).reason
-    assert len(await logged(bus, ev.StepLost)) == 1
+        async with running(runner(bus, say_attempt)):
+            assert "attempt 1" in (await at_rest(bus)).reason
 
 
 async def test_a_restart_keeps_the_timers_and_grants_no_new_attempts(bus):
@@ -128,3 +146,22 @@ async def test_a_story_too_long_for_one_message_still_arrives(bus):
             await bus.desk.tell("intake", ISSUE.ref, ev.Cancelled(actor="maintainer"))
         story = await bus.desk.recall("intake", ISSUE.ref)
     assert [len(remark.body) for remark in story.remarks] == [600_000] * 3
+
+
+async def test_one_holder_leads_and_a_standby_takes_over(bus):
+    leaders = asyncio.Queue()
+
+    def duty(name):
+        async def work():
+            leaders.put_nowait(name)
+            await asyncio.Event().wait()
+
+        return lead(bus, "duty", work)
+
+    first = asyncio.create_task(duty("first"))
+    assert await leaders.get() == "first"
+    async with running(duty("second")):
+        await asyncio.sleep(2)
+        assert leaders.empty()
+        first.cancel()
+        assert await leaders.get() == "second"

@@ -17,6 +17,7 @@ import graphql
 CACHE = Path(__file__).parents[2] / ".cache" / "github-descriptions"
 OPENAPI = "@octokit/openapi@24.0.0"
 GRAPHQL = "@octokit/graphql-schema@16.0.0"
+WEBHOOKS = "@octokit/webhooks-examples@7.6.1"
 PROSE = {"description", "example", "examples", "externalDocs", "summary", "title", "x-github"}
 FETCH_TIMEOUT_S = 200
 
@@ -35,6 +36,10 @@ def graphql_schema():
     source = _cached(GRAPHQL, "schema.graphql", _trim_graphql)
     # graphql-core finds faults in GitHub's schema that GitHub's own server lives with.
     return graphql.build_schema(source, assume_valid=True, no_location=True)
+
+
+def webhook_examples():
+    return json.loads(_cached(WEBHOOKS, "api.github.com/index.json", str))
 
 
 def _cached(package, member, trim):

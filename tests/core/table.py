@@ -100,7 +100,11 @@ class Table:
 
     def play(self, until=None, **results):
         """Finish steps, as usual or with these results, until one of kind `until` is open."""
-        while self.working and until not in self.working:
+        while until not in self.working:
+            if self.run.awaits_checks and self.run.round.checks is None:
+                self.tell(ev.ChecksReported(sha=self.run.head.sha, checks=()))
+            if not self.working or until in self.working:
+                break
             kind = min(self.working)
             self.finish(kind, results.get(kind.removeprefix("reviewer.")))
         return self

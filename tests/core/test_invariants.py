@@ -6,7 +6,7 @@ import pytest
 
 from machinist_events import schema as ev
 from machinist_events.issue import Check, Remark, Revision
-from machinist_events.steps import REVIEWERS, Change, Gone, Overtaken, Question
+from machinist_events.steps import REVIEWERS, Change, Conflicted, Gone, Overtaken, Question
 from tests.core.table import BASE, assigned, gated, policy, raised, ruled
 
 
@@ -22,7 +22,7 @@ def surprise(kind, chance, theirs):
             "baseline": [gated(1), gated(127)],
             "gate": [gated(1)],
             "push": [Overtaken(theirs), Gone("branch")],
-            "ready": [Overtaken(theirs), Gone("issue")],
+            "ready": [Overtaken(theirs), Gone("issue"), Conflicted("c")],
         }.get(kind, [None])
     )
 
@@ -35,7 +35,8 @@ def move(table, chance):
         outside = [
             ev.HeadMoved(head=theirs, previous_sha=run.pushed_sha),
             ev.ChecksReported(sha=run.revision.sha, checks=(check,)),
-            ev.PolicyAmended(policy=policy(test=(chance.choice("tu"),))),
+            ev.BaseConflicted(sha=run.revision.sha, base_sha="c"),
+            ev.Resumed(job=None, policy=policy(test=(chance.choice("tu"),))),
             ev.Closed(what="issue"),
             ev.Cancelled(actor="a"),
         ]
@@ -44,6 +45,8 @@ def move(table, chance):
     elif run.rest:
         said = (Remark(id=str(roll), author="a", body="b"),) if roll < 0.5 else ()
         table.assign(remarks=said)
+    elif run.awaits_checks and run.round.checks is None:
+        table.tell(ev.ChecksReported(sha=run.head.sha, checks=()))
     elif run.timers and (roll < 0.2 or not table.working):
         table.wake()
     else:
@@ -76,6 +79,7 @@ def test_ready_means_this_very_commit_passed_and_nothing_is_ever_stuck(
                 assert run.round.sha == run.head.sha == run.pushed_sha, seed
                 assert set(REVIEWERS) <= run.round.reviews.keys(), seed
                 assert run.round.gate.trial.passed, seed
+                assert (run.conflict_sha, run.round.checks is None) == (None, False), seed
                 assert (run.round.blockers, run.round.failed_checks) == ((), ()), seed
         assert table.reloaded() == table.run, seed
     assert len(phases) == 6

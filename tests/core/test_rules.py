@@ -6,7 +6,15 @@ import pytest
 
 from machinist_events import schema as ev
 from machinist_events.issue import Bookmark, Check, Found, PullRequest, Remark, Revision
-from machinist_events.steps import REVIEWERS, Challenge, Change, Overtaken, Question, Review
+from machinist_events.steps import (
+    REVIEWERS,
+    Challenge,
+    Change,
+    Conflicted,
+    Overtaken,
+    Question,
+    Review,
+)
 from machinist_orchestrator.core.admit import may_tell
 from tests.core.table import BASE, ISSUE, PULL, Table, assigned, gated, policy, raised, ruled
 
@@ -28,7 +36,9 @@ def recovered(repairs=0, rested=None, unheard=False, found=None, **marks):
     fields = {"branch": ISSUE.branch, "pull_request": 2, "repairs": repairs, "log_head": "h"}
     found = found or Found(head=THEIRS, pull=PULL)
     bookmark = Bookmark(**fields | marks)
-    table.assign(ev.Recovered, bookmark=bookmark, rested=rested, unheard=unheard, found=found)
+    table.assign(
+        ev.Recovered, bookmark=bookmark, rested=rested, remarks=(REMARK,) * unheard, found=found
+    )
     return table
 
 
@@ -38,6 +48,8 @@ def test_the_steps_come_in_waves():
         waves.append((table.run.phase, wave))
         for kind in wave:
             table.finish(kind)
+        if table.run.awaits_checks:
+            checks(table, "passed")
     assert waves == [
         ("planning", {"planner", "baseline"}),
         ("building", {"implementer"}),
@@ -110,7 +122,7 @@ def test_faults_are_retried_with_back_off_then_block_and_never_strike():
 def test_a_permanent_fault_blocks_at_once():
     table = assigned()
     table.fail("planner", "permanent")
-    assert table.run.rest.next_action == "R. Then assign the issue again."
+    assert table.run.rest.next_action == "R. Then run or approve it again."
 
 
 def test_a_rate_limit_is_a_pause_that_uses_no_attempt():
@@ -186,7 +198,7 @@ def test_an_implementer_with_a_question_or_no_change_goes_to_a_person(result):
 
 def test_other_tests_void_the_round():
     table = assigned().play(until="scribe")
-    table.tell(ev.PolicyAmended(policy=policy(test=("other",))))
+    table.tell(ev.Resumed(job=None, policy=policy(test=("other",))))
     assert table.working == {"baseline"}
     assert table.play(until="gate").run.round.number == 2
 
@@ -315,3 +327,38 @@ def test_a_rival_pull_request_holds_the_work_until_a_writer_speaks():
         assert rested(table) == ("needs-human", "conflict")
     table.assign(found=found, remarks=(REMARK,))
     assert "planner" in table.working
+
+
+def test_a_conflict_goes_to_the_fixer_within_the_allowance_even_after_ready():
+    table = assigned(strikes=2).play(until="ready")
+    table.finish("ready", Conflicted("c"))
+    assert (table.working, table.run.phase) == ({"fixer"}, "building")
+    assert (rested(table.play()), len(table.run.rounds)) == (("ready-for-review", "ready"), 2)
+
+    table.tell(ev.BaseConflicted(sha=table.run.head.sha, base_sha="d"))
+    table.tell(ev.SlotGranted())
+    assert rested(table) == ("needs-human", "conflict")
+
+
+def test_a_ready_issue_is_verified_again_under_other_tests():
+    table = assigned().play()
+    table.assign(policy=policy(test=("other",)))
+    assert table.play(until="gate").run.round.number == 2
+
+
+def test_the_repair_count_survives_in_the_branch_when_the_comment_is_lowered_or_gone():
+    found, table = Found(head=THEIRS, pull=PULL, repairs=2), Table()
+    table.assign(found=found)
+    assert table.run.repairs == recovered(repairs=0, found=found).run.repairs == 2
+
+
+def test_a_remark_is_new_to_a_recovery_only_if_the_lost_log_had_not_heard_it():
+    table = recovered(rested="ready-for-review", unheard=True, last_heard=REMARK.position)
+    assert table.play().run.repairs == 0
+
+
+def test_an_unsigned_commit_is_made_again_once_there_is_a_key():
+    table = assigned().play(until="push")
+    table.fail("push", "permanent")
+    table.assign(policy=policy(signs_commits=True))
+    assert table.working == {"implementer"}

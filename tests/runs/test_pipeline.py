@@ -63,7 +63,7 @@ def test_the_export_is_a_chain_that_ends_in_a_seal(scene):
     assert json.loads(lines[-1])["type"] == "log.sealed"
     assert previous in scene.comment.body
     table = scene.start("status").exits(0).stdout
-    assert f"{scene.repo.full_name}#1  machinist:ready-for-review" in table
+    assert f"{scene.repo.full_name.lower()}#1  machinist:ready-for-review" in table
 
 
 def test_the_demo_tells_its_story(scene):
@@ -210,3 +210,21 @@ def test_a_push_that_would_start_ci_waits_for_the_security_review(scene):
     hook.after(lambda: pushed.append(scene.repo.files(scene.branch)["greeting.txt"]))
     scene.run().exits(0)
     assert pushed == ["hello, round 1\n"]
+
+
+def test_a_repair_that_undoes_the_whole_change_is_a_question(scene):
+    scene.agents(
+        implementer=Turn(write={"greeting.txt": "broken\n"}),
+        fixer=Turn(write={"greeting.txt": "hello\n"}),
+    )
+    assert "undo the whole change" in scene.run().exits(3).stderr
+
+
+def test_what_agents_cannot_see_is_said_plainly(scene):
+    files = {".gitmodules": '[submodule "x"]\npath = x\n', ".gitattributes": "*.psd filter=lfs\n"}
+    scene.repository(files, body="Like this: ![mock-up](https://example.org/a.png)")
+    scene.agents(planner=Turn(shell="grep -q 'cannot see'"))
+    scene.run().exits(0)
+    for words in ("Submodules are not", "LFS content is not", "has an image"):
+        assert words in scene.pull.body
+        assert words in scene.comment.body

@@ -123,3 +123,25 @@ def test_cancel_rests_the_issue_whether_or_not_its_run_is_alive(scene, alive):
     assert scene.issue.labels == ["machinist:needs-human"]
     assert "Cancelled by" in scene.comment.body
     run.exits(130 if alive else -9)
+
+
+def test_dying_before_the_rest_is_shown_grants_nothing(scene):
+    scene.configure("[limits]\nstrikes = 1\n")
+    scene.agents(style=finding("Wrong"))
+    runs = []
+    shown = scene.github.on("PATCH", "*/comments/*", containing="needs human")
+    shown.after(lambda: runs[0].popen.kill())
+    runs.append(scene.run())
+    runs[0].exits(-9)
+    scene.run().exits(3)
+    assert (scene.issue.labels, scene.status()["repairs"]) == (["machinist:needs-human"], 0)
+
+
+def test_a_ready_issue_gets_its_label_and_comment_back_and_keeps_its_flags(scene):
+    scene.run("--test", "true").exits(0)
+    scene.issue.add_label("Machinist:Blocked")
+    scene.issue.delete_comment(scene.comment)
+    scene.run().exits(0)
+    assert scene.issue.labels == ["machinist:ready-for-review"]
+    assert scene.pull.head_sha in scene.comment.body
+    assert scene.status()["checks"] == [{"name": "true", "passed": True}]

@@ -5,7 +5,7 @@ import pytest
 
 from machinist_agent_runner import answers, prompt
 from machinist_events.faults import FaultError
-from machinist_events.steps import ROLES, Change, Verdict
+from machinist_events.steps import ROLES, Change, Question, Verdict
 from machinist_screening.secrets import Secrets
 from tests.core.table import assigned, raised
 
@@ -45,6 +45,10 @@ def test_an_untidy_answer_reads_as_the_clean_one():
     saved = ("\ufeff" + json.dumps(untidy, indent=1).replace("\n", "\r\n")).encode()
     assert read("reviewer.style", saved) == read("reviewer.style", {"findings": [FINDING]})
     assert read("fixer", {"summary": "S", "question": " "}) == Change("S", None)
+
+
+def test_a_question_needs_nothing_else():
+    assert read("planner", {"plan": None, "question": "Why?"}) == Question("Why?")
 
 
 def test_text_is_redacted_cleaned_and_cut_before_it_is_logged():

@@ -12,7 +12,6 @@ from rich.text import Text
 from machinist_cli.commands.run import carry_out, conclude
 from machinist_cli.home import Home
 from machinist_cli.terminal import say
-from machinist_config.repository import RepositorySettings
 from machinist_config.settings import Agent, Commands, Executor, GitHub, Settings
 from machinist_config.values import Duration
 from machinist_events.issue import IssueRef
@@ -38,7 +37,7 @@ async def main(_: Namespace) -> int:
         )
         ref = IssueRef(story.REPOSITORY, issue.number)
         say(f"{ref}: {story.ISSUE_TITLE}")
-        home, request = Home(Path(folder, "home"), settings), Request(ref, RepositorySettings())
+        home, request = Home(Path(folder, "home"), settings), Request(ref)
         run, unshown = await carry_out(home, request, github.token)
         for pull in repository.pull_requests:
             state = "draft" if pull.draft else "ready for review"

@@ -4,17 +4,21 @@ import sys
 from argparse import Namespace
 
 from machinist_cli import target
-from machinist_cli.commands.status import unknown
 from machinist_cli.home import Home
+from machinist_events.faults import NoRecordError
+lazy from machinist_cli.control_plane import ControlPlane, path_of
 
 
 async def main(arguments: Namespace) -> int:
     home = Home.find()
     issue = target.named(arguments.issue, home.settings)
-    async with home.bus(issue) as bus:
-        page = await bus.log.read(issue)
-    if not page.stored:
-        raise unknown(issue)
-    sys.stdout.buffer.write(page.stored)
+    if home.settings.control_plane.url:
+        stored = await ControlPlane(home).call("GET", f"{path_of(issue)}/events")
+    else:
+        async with home.bus(issue) as bus:
+            stored = (await bus.log.read(issue)).stored
+    if not stored:
+        raise NoRecordError(issue)
+    sys.stdout.buffer.write(stored)
     sys.stdout.buffer.flush()
     return 0

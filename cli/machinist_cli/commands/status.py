@@ -1,6 +1,7 @@
 """`machinist status`: one issue, folded from its log, or the projection's table of all."""
 
 import json
+import re
 from argparse import Namespace
 
 import msgspec
@@ -10,41 +11,43 @@ from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_status, print_table
 from machinist_cli.terminal import say
-from machinist_events.faults import FaultError
-from machinist_events.issue import IssueRef
+from machinist_events.faults import NoRecordError
 from machinist_events.status import Status
+lazy from machinist_cli.control_plane import ControlPlane, path_of
 
 
 async def main(arguments: Namespace) -> int:
     home = Home.find()
-    if arguments.issue is not None:
-        status = await _one(home, target.named(arguments.issue, home.settings))
-        _print_json(status) if arguments.json else print_status(status)
-        return 0
-    async with home.bus(None) as bus:
-        statuses = await bus.statuses.all()
+    found = await (_all(home) if arguments.issue is None else _one(home, arguments.issue.strip()))
     if arguments.json:
-        _print_json(list(statuses.values()))
-    elif statuses:
-        print_table(statuses)
+        print(json.dumps(msgspec.to_builtins(found), indent=2))  # ASCII, so no control codes
+    elif isinstance(found, Status):
+        print_status(found)
+    elif found:
+        print_table(found)
     else:
         say("No issue has been run yet. Start one with `machinist run ISSUE`.")
     return 0
 
 
-def unknown(issue: IssueRef) -> FaultError:
-    return FaultError(
-        f"This home has no record of {issue}", "Run it first, or check MACHINIST_HOME."
-    )
+async def _all(home: Home) -> list[Status]:
+    if home.settings.control_plane.url:
+        return (await ControlPlane(home).get("status", dict[str, list[Status]]))["issues"]
+    async with home.bus(None) as bus:
+        return list((await bus.statuses.all()).values())
 
 
-async def _one(home: Home, issue: IssueRef) -> Status:
+async def _one(home: Home, name: str) -> Status:
+    is_remote = home.settings.control_plane.url
+    if re.fullmatch(r"job_[0-9a-f]+", job := name.lower()):
+        if is_remote:
+            return await ControlPlane(home).get(f"jobs/{job}", Status)
+        return Status.of_job(job, await _all(home))
+    issue = target.named(name, home.settings)
+    if is_remote:
+        return await ControlPlane(home).get(path_of(issue), Status)
     async with home.bus(issue) as bus:
         run = await Follower(bus, issue).catch_up()
     if run is None:
-        raise unknown(issue)
+        raise NoRecordError(issue)
     return Status.of(run)
-
-
-def _print_json(value: object) -> None:
-    print(json.dumps(msgspec.to_builtins(value), indent=2))  # in ASCII, so without control codes

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from machinist_config import parsing
+from machinist_config.commits import CommitSettings
 from machinist_config.gateway import GatewaySettings
 from machinist_config.repository import RepositorySettings
 from machinist_config.sandbox import SandboxSettings
@@ -23,6 +24,11 @@ class Server(Table, frozen=True):
     listen: str = "127.0.0.1:7331"
     max_concurrent_jobs: Count = 8
     worker_token_file: Path | None = None
+
+
+class Worker(Table, frozen=True):
+    agents: Count = 8
+    gates: Count = 4
 
 
 class ControlPlane(Table, frozen=True):
@@ -110,6 +116,7 @@ class Limits(Table, frozen=True):
 
 class Settings(Table, frozen=True):
     server: Server = Server()
+    worker: Worker = Worker()
     control_plane: ControlPlane = ControlPlane()
     nats: Nats = Nats()
     github: GitHub = field(default_factory=GitHub)
@@ -120,6 +127,7 @@ class Settings(Table, frozen=True):
     executors: frozendict[str, Executor] = frozendict()
     sandbox: SandboxSettings = SandboxSettings()
     gateway: GatewaySettings = GatewaySettings()
+    commits: CommitSettings = CommitSettings()
     limits: Limits = Limits()
 
 
@@ -135,12 +143,12 @@ def load(home: Path) -> Settings:
         values = parsing.overlay(values, parsing.parse(file.read_bytes(), Settings, str(file)))
         settings = parsing.build(values, Settings, str(file), home)
     for agent in (settings.commands.foreman, *settings.roles.values()):
-        if agent.executor:
+        if agent.executor is not None:
             _executor_name(settings, agent.executor, " or ".join(map(str, files)))
     return settings
 
 
-def executor_of(settings: Settings, role: Role | None) -> str:
+def executor_of(settings: Settings, role: Role | Literal["spec"] | None) -> str:
     """The name of a role's executor, or of the default one."""
     own = settings.roles.get(role, Agent()).executor if role else None
     return _executor_name(settings, own or settings.commands.foreman.executor or "claude", "")

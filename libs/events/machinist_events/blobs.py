@@ -5,12 +5,13 @@ import hashlib
 import io
 from compression import zstd
 
+from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 from nats.js.object_store import ObjectStore
 
 from machinist_events.faults import FaultError
 
-BUCKET = "machinist-blobs"
+_BUCKET = "machinist-blobs"
 _READ_TIMEOUT_S = 120  # the client would wait for ever for a missing chunk
 
 
@@ -37,6 +38,13 @@ class Blobs:
         if hashlib.sha256(data).hexdigest() != digest:
             raise _unusable(digest, "damaged")
         return data
+
+
+async def open_blobs(js: JetStreamContext) -> Blobs:
+    try:
+        return Blobs(await js.object_store(_BUCKET))
+    except NotFoundError:
+        return Blobs(await js.create_object_store(_BUCKET))
 
 
 def _unusable(digest: str, how: str) -> FaultError:

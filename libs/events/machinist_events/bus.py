@@ -1,12 +1,12 @@
 """One connection to NATS, and everything that the services share through it.
 
-Requests and work travel in a lane. `machinist run` has a lane for its one issue, so it never takes
-another's steps. The log, the blobs and the statuses are common to all lanes.
+Requests and work travel in a lane. Servers share one; `machinist run` has a lane for its one issue,
+so it never takes another's steps. The log, the blobs and the shelves are common to all.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,14 +15,16 @@ import msgspec
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.js import JetStreamContext, api
+from nats.js.errors import NotFoundError
 
 from machinist_events import blobs, board, log, queue
 from machinist_events.desk import Desk
 from machinist_events.faults import FaultError
-from machinist_events.issue import IssueRef
+from machinist_events.issue import IssueRef, Ruling
+from machinist_events.outages import OUTAGES, leaving
 from machinist_events.status import Status
 
-OUTAGES = (nats.errors.Error, TimeoutError)
 _CONNECT_TIMEOUT_S = 5
 _logger = logging.getLogger(__name__)
 
@@ -42,13 +44,22 @@ class Bus:
     blobs: blobs.Blobs
     queue: queue.Queue
     desk: Desk
-    statuses: board.Statuses
-    receipts: board.Receipts
+    statuses: board.Shelf[Status]
+    receipts: board.Shelf[board.Receipt]
+    rulings: board.Shelf[Ruling]  # those whose label the publisher has yet to take off
     _sending: set[asyncio.Task[None]] = field(default_factory=set)
 
-    async def issues(self) -> list[IssueRef]:
+    def owns(self, job: str | None) -> bool:
+        """Jobs are the shared lane's. An issue without one is its `run`'s."""
+        return (job is None) == (self.only is not None)
+
+    async def issues(self) -> dict[IssueRef, Status]:
         """The issues of this lane."""
-        return [self.only] if self.only else list(await self.statuses.all())
+        statuses = await self.statuses.all(self.only)
+        return {issue: each for issue, each in statuses.items() if self.only or each.job}
+
+    def desk_of(self, only: IssueRef | None) -> Desk:
+        return Desk(self.client, self.blobs, _lane(only))
 
     def announce(self, issue: IssueRef, step: str | None = None, text: str = "") -> None:
         async def send(activity: bytes) -> None:
@@ -66,12 +77,21 @@ class Bus:
             hear(issue, msgspec.json.decode(message.data, type=Activity))
 
         subject = f"machinist.activity.{self.only.key if self.only else '*'}"
-        subscription = await self.client.subscribe(subject, cb=deliver)
-        try:
+        async with leaving(await self.client.subscribe(subject, cb=deliver)):
             yield
-        finally:
-            with suppress(*OUTAGES):
-                await subscription.unsubscribe()
+
+    async def keep_up(self, look: Callable[[], Awaitable[None]], every_s: float) -> None:
+        """Look now, again whenever an issue changes, and in any case this often."""
+        news = asyncio.Event()
+        async with self.listening(lambda _, activity: None if activity.step else news.set()):
+            while True:
+                news.clear()
+                try:
+                    await look()
+                except OUTAGES:
+                    _logger.warning("NATS did not answer; looking again soon", exc_info=True)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(news.wait(), every_s)
 
 
 @asynccontextmanager
@@ -80,19 +100,19 @@ async def connect(url: str, only: IssueRef | None, **credentials: Any) -> AsyncI
     try:
         await _dial(client, url, credentials)
         js = client.jetstream()
-        await js.add_stream(log.STREAM)
-        await js.add_stream(queue.STREAM)
-        stored = blobs.Blobs(await js.create_object_store(blobs.BUCKET))
-        lane = only.key if only else "shared"
+        for stream in (log.STREAM, queue.STREAM):
+            await _provide(js, stream)
+        stored = await blobs.open_blobs(js)
         yield Bus(
             client,
             only,
             log.Log(js),
             stored,
-            queue.Queue(js, lane),
-            Desk(client, stored, lane),
-            board.Shelf(await js.create_key_value(bucket=board.STATUS_BUCKET), Status),
-            board.Shelf(await js.create_key_value(bucket=board.RECEIPT_BUCKET), board.Receipt),
+            queue.Queue(js, _lane(only)),
+            Desk(client, stored, _lane(only)),
+            await board.open_shelf(js, "machinist-status", Status),
+            await board.open_shelf(js, "machinist-receipts", board.Receipt),
+            await board.open_shelf(js, "machinist-rulings", Ruling),
         )
     except nats.errors.Error as error:
         raise FaultError(
@@ -105,6 +125,17 @@ async def connect(url: str, only: IssueRef | None, **credentials: Any) -> AsyncI
             await client.close()
 
 
+def _lane(only: IssueRef | None) -> str:
+    return only.key if only else "shared"
+
+
+async def _provide(js: JetStreamContext, stream: api.StreamConfig) -> None:
+    try:
+        await js.stream_info(str(stream.name))
+    except NotFoundError:
+        await js.add_stream(stream)
+
+
 async def _dial(client: Client, url: str, credentials: dict[str, Any]) -> None:
     trouble = "no answer"
 
@@ -114,7 +145,8 @@ async def _dial(client: Client, url: str, credentials: dict[str, Any]) -> None:
         _logger.warning("NATS: %r", error)
 
     async def restore_queue() -> None:
-        await client.jetstream().add_stream(queue.STREAM)
+        with suppress(*OUTAGES):
+            await _provide(client.jetstream(), queue.STREAM)
 
     try:
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):

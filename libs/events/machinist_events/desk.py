@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 import msgspec
-import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
@@ -18,6 +17,7 @@ from machinist_events.blobs import Blobs
 from machinist_events.faults import Fault, FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.log import MESSAGE_BYTES_MAX
+from machinist_events.outages import OUTAGES, leaving
 from machinist_events.schema import Input
 from machinist_events.steps import Worker
 from machinist_events.story import Story
@@ -74,6 +74,13 @@ class Desk:
     async def recall(self, caller: Caller, issue: IssueRef) -> Story | None:
         return (await self.ask(caller, issue, Recall())).story
 
+    async def is_attended(self, issue: IssueRef) -> bool:
+        try:
+            await self.ask("intake", issue, Recall(), patience_s=0)
+        except FaultError:
+            return False
+        return True
+
     async def ask(
         self, caller: Caller, issue: IssueRef, request: Request, patience_s: float = _PATIENCE_S
     ) -> Answer:
@@ -85,7 +92,7 @@ class Desk:
                 reply = await self._client.request(subject, data, _TRY_S, headers=headers)
                 answer = _ANSWERS.decode(await self._unpack(reply))
                 break
-            except (nats.errors.Error, TimeoutError) as error:
+            except OUTAGES as error:
                 if time.monotonic() >= deadline:
                     raise FaultError(
                         f"The orchestrator does not answer ({error})",
@@ -100,7 +107,7 @@ class Desk:
     async def attend(self, clerk: Clerk) -> None:
         """Answer requests, side by side, until cancelled."""
         subscription = await self._client.subscribe(f"{self._prefix}.*.*", queue="orchestrator")
-        async with asyncio.TaskGroup() as tasks:
+        async with leaving(subscription), asyncio.TaskGroup() as tasks:
             async for message in subscription.messages:
                 tasks.create_task(self._answer(clerk, message))
 

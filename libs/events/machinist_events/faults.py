@@ -29,3 +29,10 @@ class FaultError(Exception):
     ) -> None:
         self.fault = Fault(kind, cause, remedy, pause_s)
         super().__init__(str(self.fault))
+
+
+class NoRecordError(FaultError):
+    def __init__(self, what: object) -> None:
+        super().__init__(
+            f"There is no record of {what}", "Run or submit it first, or check MACHINIST_HOME."
+        )

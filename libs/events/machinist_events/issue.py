@@ -3,16 +3,20 @@
 from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 
 class IssueRef(Struct, frozen=True):
     repository: str  # owner/name
     number: int
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "repository", self.repository.lower())  # GitHub's names ignore case
+
     @property
     def key(self) -> str:
-        """One token of a NATS subject. GitHub's names ignore case and never hold `=`."""
-        return f"{self.repository.lower().replace('.', '=')}/{self.number}"
+        """One token of a NATS subject. No name on GitHub holds `=`."""
+        return f"{self.repository.replace('.', '=')}/{self.number}"
 
     @classmethod
     def from_key(cls, key: str) -> Self:
@@ -42,14 +46,34 @@ class Issue(Struct, frozen=True, kw_only=True):
         return f"machinist/issue-{self.number}"
 
 
+class Approval(Struct, frozen=True):
+    """One application of the approval label."""
+
+    id: str  # of GitHub's event
+    label: str
+
+
+class Ruling(Struct, frozen=True):
+    """What the log says of an approval."""
+
+    approval: Approval
+    refusal: str | None = None
+
+
 class Remark(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a person with write access said, in a comment, a review or an unresolved thread."""
 
     id: str
     author: str
     body: str
+    at: str = ""  # ISO 8601 in UTC, which sorts as text
+    in_review: bool = False
     path: str | None = None
     line: int | None = None
+
+    @property
+    def position(self) -> str:
+        return f"{self.at} {self.id}"
 
 
 class Revision(Struct, frozen=True, omit_defaults=True):
@@ -80,6 +104,8 @@ class Found(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     head: Revision | None = None
     pull: PullRequest | None = None
+    repairs: int = 0  # by the branch's own commits
+    conflict_sha: str | None = None  # the base branch's tip, if the head conflicts with it
     rival_url: str | None = None  # someone else's open pull request that closes the issue
 
 
@@ -90,4 +116,5 @@ class Bookmark(Struct, frozen=True, kw_only=True):
     branch: str | None  # None until it is pushed
     pull_request: int | None
     repairs: int
+    last_heard: str = ""  # the position of the newest remark that was taken in
     log_head: str

@@ -14,7 +14,8 @@ from nats.aio.msg import Msg
 from nats.js.errors import KeyNotFoundError
 from nats.js.kv import KeyValue
 
-from machinist_events.bus import OUTAGES, Bus
+from machinist_events.bus import Bus
+from machinist_events.outages import OUTAGES
 
 BUCKET = "machinist-pauses"
 PAUSE_S_MAX = 3700

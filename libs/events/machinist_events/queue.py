@@ -5,18 +5,18 @@ enqueueing it again does nothing, and the unacknowledged message is the worker's
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
 
 import msgspec
-import nats.errors
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
 from machinist_events.issue import IssueRef
+from machinist_events.outages import OUTAGES, leaving
 from machinist_events.steps import DUTIES, Worker
 from machinist_events.story import Step
 
@@ -80,7 +80,14 @@ class Queue:
                 await self._js.delete_consumer(_NAME, self._consumer(worker))
             await self._js.purge_stream(_NAME, subject=f"{self._subjects(worker)}.>")
 
-    async def leases(self, worker: Worker, lease_s: float) -> AsyncIterator[Lease]:
+    async def has_idle(self, worker: Worker) -> bool:
+        """Whether a worker of this kind is asking for a step right now."""
+        try:
+            return bool((await self._js.consumer_info(_NAME, self._consumer(worker))).num_waiting)
+        except NotFoundError:
+            return False
+
+    async def leases(self, worker: Worker, lease_s: float) -> AsyncGenerator[Lease]:
         """Take one step each time that the caller asks, never ahead of it."""
         config = api.ConsumerConfig(
             durable_name=self._consumer(worker),
@@ -90,13 +97,13 @@ class Queue:
             inactive_threshold=_IDLE_CONSUMER_S,
         )
         puller = await self._js.pull_subscribe_bind(self._consumer(worker), _NAME)
-        while True:
-            try:
-                await self._js.add_consumer(_NAME, config)  # a restart of the server loses it
-                while True:
-                    for message in await puller.fetch(timeout=_POLL_S):
-                        yield Lease(msgspec.json.decode(message.data, type=Ticket), message)
-            except nats.errors.Error, TimeoutError:
+        async with leaving(puller):
+            while True:
+                with suppress(*OUTAGES):  # which include a poll that found nothing
+                    await self._js.add_consumer(_NAME, config)  # a restart of the server loses it
+                    while True:
+                        for message in await puller.fetch(timeout=_POLL_S):
+                            yield Lease(msgspec.json.decode(message.data, type=Ticket), message)
                 await asyncio.sleep(0.02)
 
     def _subjects(self, worker: Worker) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from machinist_events.faults import Fault
-from machinist_events.issue import Bookmark, Check, Found, Issue, Remark, Revision
+from machinist_events.issue import Approval, Bookmark, Check, Found, Issue, Remark, Revision
 from machinist_events.policy import Policy
 from machinist_events.steps import Closable, Provenance, Result, StepKind
 
@@ -29,14 +29,17 @@ class Line(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=Tr
 
 class Assigned(Line, frozen=True, kw_only=True, tag="issue.assigned"):
     run_id: str
-    job: str | None = None
+    job: str | None = None  # None under `machinist run`, which has no server
     actor: str
+    approval: Approval | None = None
+    priority: int = 2  # 0 is the most urgent
     issue: Issue
     base_branch: str
     base_sha: str  # the tip of the base branch, from which the policy was read
     policy: Policy
     found: Found = Found()
     remarks: tuple[Remark, ...] = ()
+    caveats: tuple[str, ...] = ()  # what the agents and the tests will have to do without
 
 
 class Recovered(Assigned, frozen=True, kw_only=True, tag="state.recovered"):
@@ -44,15 +47,25 @@ class Recovered(Assigned, frozen=True, kw_only=True, tag="state.recovered"):
 
     bookmark: Bookmark | None  # None if the comment was edited past reading
     rested: Outcome | None  # by the issue's label
-    unheard: bool  # whether a remark is newer than the comment
 
 
 class Refused(Line, frozen=True, kw_only=True, tag="issue.refused"):
     actor: str
+    approval: Approval
     why: str
 
 
-class PolicyAmended(Line, frozen=True, kw_only=True, tag="policy.amended"):
+class ApprovalNoted(Line, frozen=True, kw_only=True, tag="approval.noted"):
+    """A valid approval of an issue that is being worked on, or is ready with nothing new."""
+
+    actor: str
+    approval: Approval
+
+
+class Resumed(Line, frozen=True, kw_only=True, tag="run.resumed"):
+    """Unfinished work goes on in other hands or under other settings. It grants nothing."""
+
+    job: str | None
     policy: Policy
 
 
@@ -84,6 +97,11 @@ class TimerFired(Line, frozen=True, kw_only=True, tag="timer.fired"):
 class HeadMoved(Line, frozen=True, kw_only=True, tag="head.moved"):
     head: Revision
     previous_sha: str | None  # what the observer took to be pushed, so that a stale look is known
+
+
+class BaseConflicted(Line, frozen=True, kw_only=True, tag="base.conflicted"):
+    sha: str
+    base_sha: str
 
 
 class ChecksReported(Line, frozen=True, kw_only=True, tag="checks.reported"):
@@ -150,13 +168,15 @@ type Input = (
     Assigned
     | Recovered
     | Refused
-    | PolicyAmended
+    | ApprovalNoted
+    | Resumed
     | SlotGranted
     | StepSucceeded
     | StepFailed
     | StepLost
     | TimerFired
     | HeadMoved
+    | BaseConflicted
     | ChecksReported
     | Closed
     | Cancelled

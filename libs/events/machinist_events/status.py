@@ -1,9 +1,11 @@
 """The status object: what `machinist status` prints, and the projection that lists read."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from msgspec import Struct
 
+from machinist_events.faults import NoRecordError
 from machinist_events.story import Phase, Story
 from machinist_events.usage import Tokens
 
@@ -21,11 +23,15 @@ class CheckStatus(Struct, frozen=True):
 
 class Status(Struct, frozen=True, kw_only=True):
     issue: str
+    name: str  # owner/repo#12
     title: str
     run: str
     job: str | None
+    earlier_jobs: tuple[str, ...]
+    priority: int
     label: str
     pull_request: str | None
+    pull_request_open: bool
     branch: str
     base_sha: str
     head_sha: str | None
@@ -42,25 +48,41 @@ class Status(Struct, frozen=True, kw_only=True):
         return self.label in map(label_of, RESTING)
 
     @property
+    def is_under_way(self) -> bool:
+        return not self.resting and self.label != label_of("queued")
+
+    @property
     def milestone(self) -> str:
         """Changes whenever GitHub should be told. Lesser news waits for the next one."""
         marks = (self.label, self.pushed_sha, self.pull_request, self.repairs, self.reason)
         return repr((self.run, *marks))
 
     @classmethod
+    def of_job(cls, job: str, statuses: Iterable[Self]) -> Self:
+        for status in statuses:
+            if job in (status.job, *status.earlier_jobs):
+                return status
+        raise NoRecordError(job)
+
+    @classmethod
     def of(cls, story: Story) -> Self:
         current = story.round
         runs = current.gate.trial.runs if current and current.gate else ()
-        checks = [c for c in current.checks if c.status in ("passed", "failed")] if current else []
-        struck = story.rework or (current and current.outcome == "struck")
+        reported = (current and current.checks) or ()
+        checks = [check for check in reported if check.status in ("passed", "failed")]
+        struck = story.needs_repair
         pauses = (s.fault.cause for s in story.steps if s.fault and s.fault.kind == "limit")
         return cls(
             issue=story.issue.url,
+            name=str(story.issue.ref),
             title=story.issue.title,
             run=story.run_id,
             job=story.job,
+            earlier_jobs=story.earlier_jobs,
+            priority=story.priority,
             label=label_of(story.phase),
             pull_request=story.pull.url if story.pull else None,
+            pull_request_open=story.pull is not None and not story.pull.closed,
             branch=story.issue.branch,
             base_sha=story.revision.base_sha,
             head_sha=story.head.sha if story.head else None,
@@ -73,5 +95,5 @@ class Status(Struct, frozen=True, kw_only=True):
             review="approved" if story.approved else "changes-requested" if struck else "pending",
             reason=story.rest.reason if story.rest else next(pauses, None),
             next_action=story.rest.next_action if story.rest else None,
-            tokens=story.spent,
+            tokens=story.tokens_by_role,
         )

@@ -122,6 +122,12 @@ class Overtaken(_Result, frozen=True, tag="overtaken"):
     head: Revision
 
 
+class Conflicted(_Result, frozen=True, tag="conflicted"):
+    """The head can no longer be merged into the base branch."""
+
+    base_sha: str
+
+
 class Gone(_Result, frozen=True, tag="gone"):
     what: Closable
 
@@ -138,6 +144,7 @@ type Result = (
     | Opened
     | Readied
     | Overtaken
+    | Conflicted
     | Gone
 )
 
@@ -158,7 +165,7 @@ DUTIES: frozendict[StepKind, Duty] = frozendict[StepKind, Duty](
         "gate": Duty("gate", (Tested,)),
         "push": Duty("publisher", (Pushed, Overtaken, Gone)),
         "open": Duty("publisher", (Opened, Gone)),
-        "ready": Duty("publisher", (Readied, Overtaken, Gone)),
+        "ready": Duty("publisher", (Readied, Overtaken, Conflicted, Gone)),
     }
 ) | frozendict.fromkeys(REVIEWERS, Duty("agent-runner", (Review,)))
 

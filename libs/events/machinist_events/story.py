@@ -10,6 +10,7 @@ from machinist_events.policy import Policy
 from machinist_events.schema import Outcome, Rested
 from machinist_events.steps import (
     REVIEWERS,
+    ROLES,
     Finding,
     Plan,
     Prose,
@@ -41,7 +42,7 @@ class Round(Struct, frozen=True, kw_only=True):
     sha: str
     reviews: frozendict[str, tuple[Finding, ...]] = frozendict()
     gate: Tested | None = None
-    checks: tuple[Check, ...] = ()
+    checks: tuple[Check, ...] | None = None  # None until GitHub has been asked
     verdicts: tuple[Verdict, ...] | None = None  # None until the challenger has answered
     outcome: Literal["open", "struck", "passed"] = "open"
 
@@ -59,7 +60,7 @@ class Round(Struct, frozen=True, kw_only=True):
 
     @property
     def failed_checks(self) -> tuple[Check, ...]:
-        return tuple(c for c in self.checks if c.status == "failed" and not c.fails_on_base)
+        return tuple(c for c in self.checks or () if c.status == "failed" and not c.fails_on_base)
 
     def verdict_on(self, finding: Finding) -> Verdict | None:
         return next((each for each in self.verdicts or () if each.id == finding.id), None)
@@ -68,11 +69,14 @@ class Round(Struct, frozen=True, kw_only=True):
 class Story(Struct, frozen=True, kw_only=True):
     run_id: str
     job: str | None
+    earlier_jobs: tuple[str, ...] = ()
+    priority: int
     issue: Issue
     base_branch: str
     base_sha: str
     policy: Policy
     remarks: tuple[Remark, ...] = ()
+    caveats: tuple[str, ...] = ()
     questions: tuple[str, ...] = ()
     has_slot: bool = False
     steps: tuple[Step, ...] = ()
@@ -85,6 +89,7 @@ class Story(Struct, frozen=True, kw_only=True):
     earlier_rounds: tuple[Round, ...] = ()
     round: Round | None = None  # the head's
     rework: bool = False  # a person asked for more, and the fixer has yet to do it
+    conflict_sha: str | None = None  # the base's tip, which the fixer has yet to merge in
     repairs: int = 0
     prose: Prose | None = None
     rest: Rested | None = None
@@ -99,8 +104,17 @@ class Story(Struct, frozen=True, kw_only=True):
             return "queued"
         if self.head is None:
             return "building" if self.plan and self.baseline else "planning"
-        repairing = self.rework or (self.round and self.round.outcome == "struck")
-        return "building" if repairing else "verifying"
+        return "building" if self.needs_repair else "verifying"
+
+    @property
+    def needs_repair(self) -> bool:
+        struck = self.round is not None and self.round.outcome == "struck"
+        return struck or self.rework or self.conflict_sha is not None
+
+    @property
+    def awaits_checks(self) -> bool:
+        """Whether GitHub's checks are all that the round still lacks."""
+        return self.phase == "verifying" and not self.steps
 
     @property
     def rounds(self) -> tuple[Round, ...]:
@@ -108,12 +122,16 @@ class Story(Struct, frozen=True, kw_only=True):
 
     @property
     def approved(self) -> bool:
-        return self.round is not None and self.round.outcome == "passed" and not self.rework
+        return self.round is not None and self.round.outcome == "passed" and not self.needs_repair
 
     @property
     def revision(self) -> Revision:
         """The commit that the next step starts from."""
         return self.head or Revision(self.base_sha, self.base_sha)
+
+    @property
+    def tokens_by_role(self) -> frozendict[str, Tokens]:
+        return frozendict((role, self.spent[role]) for role in ROLES if role in self.spent)
 
     @property
     def tokens_spent(self) -> int:

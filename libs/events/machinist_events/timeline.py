@@ -2,6 +2,8 @@
 
 from machinist_events import schema as ev
 
+_DOINGS = {"push": "push", "open": "open the pull request", "ready": "mark it ready"}
+
 
 def headline(event: ev.Event) -> str | None:
     match event:
@@ -10,14 +12,17 @@ def headline(event: ev.Event) -> str | None:
             return f"resumed by {event.actor} from the state comment{earlier}"
         case ev.Assigned():
             return f"assigned by {event.actor}"
-        case ev.PolicyAmended():
-            return "settings changed"
+        case ev.Resumed():
+            return "resumed with other settings"
+        case ev.BaseConflicted():
+            return f"the base moved to {event.base_sha[:7]}, and conflicts"
         case ev.HeadMoved():
             return f"somebody pushed {event.head.sha[:7]}"
         case ev.AllowanceGranted():
             return "allow repairs"
         case ev.StepRequested():
-            return f"{'start' if event.attempt == 1 else 'retry'} {event.kind}"
+            doing = _DOINGS.get(event.kind, f"start {event.kind}")
+            return doing if event.attempt == 1 else f"{doing} again"
         case ev.StepWithdrawn():
             return f"stop {event.kind}"
         case ev.TimerSet():

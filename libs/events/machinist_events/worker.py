@@ -1,20 +1,21 @@
 """The loop that the agent-runner, the gate and the publisher share: take, claim, renew, report.
 
-A lease is let go only once its result is in the log, or the orchestrator has said to stop.
+A lease is let go once its result is in the log, or when the work is stopped on purpose.
 """
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from machinist_events.bus import OUTAGES, Bus
+from machinist_events.bus import Bus
 from machinist_events.desk import Claim, Renew, Tell
 from machinist_events.faults import Fault, FaultError
+from machinist_events.outages import OUTAGES
 from machinist_events.queue import Lease, Ticket
 from machinist_events.schema import StepFailed, StepLost, StepSucceeded
 from machinist_events.steps import Provenance, Result, Worker
@@ -43,8 +44,9 @@ class Crew:
 
     async def serve(self) -> None:
         free = asyncio.Semaphore(self.slots - 1)  # asking for the next lease takes the last one
-        async with asyncio.TaskGroup() as tasks:
-            async for lease in self.bus.queue.leases(self.worker, self.lease_s):
+        leases = self.bus.queue.leases(self.worker, self.lease_s)
+        async with asyncio.TaskGroup() as tasks, aclosing(leases):
+            async for lease in leases:
                 tasks.create_task(self._hold(lease)).add_done_callback(lambda _: free.release())
                 await free.acquire()
 
@@ -57,6 +59,10 @@ class Crew:
                 work.cancel()
                 renewal.cancel()
             await lease.release()
+        except asyncio.CancelledError:
+            with suppress(*OUTAGES):  # we are stopping: the sweep will queue the same attempt again
+                await lease.release()
+            raise
         except Exception:
             _logger.exception("let the lease on %s expire", lease.ticket)
 

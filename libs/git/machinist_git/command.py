@@ -62,7 +62,7 @@ class Git:
         return await self._run(args, stdin)
 
     async def word(self, *args: str, stdin: bytes = b"") -> str:
-        return (await self(*args, stdin=stdin)).decode().strip()
+        return (await self(*args, stdin=stdin)).decode().removesuffix("\n")
 
     async def _run(self, args: tuple[str, ...], stdin: bytes) -> bytes:
         try:

@@ -43,10 +43,9 @@ class Mirror:
 
     async def tips(self, *branches: str) -> dict[str, str]:
         refs = {f"refs/heads/{branch}": branch for branch in branches}
-        rows = (await self._remote("ls-remote", "--heads", "--", self.url, *refs)).split()
-        return {
-            refs[ref]: sha for sha, ref in zip(rows[::2], rows[1::2], strict=True) if ref in refs
-        }
+        listing = await self._remote("ls-remote", "--heads", "--", self.url, *refs)
+        rows = (row.partition("\t") for row in listing.split("\n"))
+        return {refs[ref]: sha for sha, _, ref in rows if ref in refs}
 
     async def require(self, sha: str) -> None:
         if not await self.objects.has(sha):

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
 
+from machinist_events.issue import Revision
 from machinist_git.command import Git
 
-ABSENT, SYMLINK, GITLINK = "000000", "120000", "160000"
+ABSENT, GITLINK = "000000", "160000"
+REPAIR_TRAILER = "Machinist-Repair"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ class Delta:
     path: str
     old: Entry
     new: Entry
+
+
+@dataclass(frozen=True)
+class Merge:
+    tree: str
+    conflicts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -78,8 +86,26 @@ class Objects:
             blobs.append(data if kind == b"blob" else b"")
         return blobs
 
-    async def commit(self, tree: str, parent: str, message: str) -> str:
-        return await self.git.word("commit-tree", tree, "-p", parent, stdin=message.encode())
+    async def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        options = [word for parent in parents for word in ("-p", parent)]
+        options += ["-S"] if "user.signingKey" in self.git.config else []
+        return await self.git.word("commit-tree", *options, tree, stdin=message.encode())
+
+    async def merge(self, head: str, base: str) -> Merge:
+        """Merge in memory. A file that conflicts is left with its markers."""
+        options = ("--stdin", "--name-only", "--no-messages")
+        output = await self.git("merge-tree", *options, stdin=_lines([f"{head} {base}"]))
+        _, tree, *paths = os.fsdecode(output).rstrip("\0").split("\0")
+        return Merge(tree, tuple(paths))
+
+    async def conflicts(self, head: Revision, base_tip: str) -> bool:
+        return base_tip != head.base_sha and bool((await self.merge(head.sha, base_tip)).conflicts)
+
+    async def repairs(self, head: Revision) -> int:
+        """The highest repair that a commit of this change says it is."""
+        trailers = f"--format=%(trailers:key={REPAIR_TRAILER},valueonly)"
+        words = (await self.git("log", trailers, f"{head.base_sha}..{head.sha}")).split()
+        return max((int(word) for word in words if word.isdigit() and len(word) < 5), default=0)
 
     async def graft(self, commit: str, entries: dict[str, Entry]) -> str:
         """A commit on top of another, in which these paths hold these entries."""
@@ -89,7 +115,7 @@ class Objects:
             git = replace(self.git, env=self.git.env | {"GIT_INDEX_FILE": f"{folder}/index"})
             await git("read-tree", commit)
             await git("update-index", "--replace", "-z", "--index-info", stdin=info)
-            return await self.commit(await git.word("write-tree"), commit, "Swap the tests")
+            return await self.commit(await git.word("write-tree"), [commit], "Swap the tests")
 
     async def bundle(self, base: str, head: str, branch: str) -> bytes:
         header = f"# v2 git bundle\n-{base}\n{head} refs/heads/{branch}\n\n".encode()

@@ -1,6 +1,7 @@
 """The ways that people name an issue or a repository, and which host they mean."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from machinist_events.faults import FaultError
@@ -11,6 +12,7 @@ _FLAGS = re.IGNORECASE | re.ASCII
 _SHORT = re.compile(rf"{_REPOSITORY}#([1-9]\d{{0,8}})", _FLAGS)
 _PATH = re.compile(rf"/{_REPOSITORY}/(issues|pulls?)/([1-9]\d{{0,8}})(?:/.*)?", _FLAGS)
 _REMOTE_PATH = re.compile(rf"/?{_REPOSITORY}(?:\.git)?/?", _FLAGS)
+_WORD = re.compile(r"""[^\s<>()\[\]"'`,;]+""")
 _SCP_STYLE = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 
 
@@ -37,6 +39,22 @@ def parse_issue(text: str, api_url: str) -> IssueRef | None:
     if path[2].lower() != "issues":
         raise FaultError(f"{text} is a pull request", "Give the issue that it should close.")
     return IssueRef(path[1], int(path[3]))
+
+
+def issue_in_prompt(prompt: str, api_url: str, at_hand: Callable[[], str]) -> IssueRef:
+    """The one issue that a prompt names. A bare `#12` is of the repository at hand."""
+    issues = set()
+    for word in (word.rstrip(".:!?") for word in _WORD.findall(prompt)):
+        if re.fullmatch(r"#[1-9][0-9]{0,8}", word):
+            issues.add(IssueRef(at_hand(), int(word[1:])))
+        elif issue := parse_issue(word, api_url):
+            issues.add(issue)
+    if len(issues) != 1:
+        raise FaultError(
+            f"The prompt names {len(issues) or 'no'} issues",
+            'Name exactly one, as in "Complete URL".',
+        )
+    return issues.pop()
 
 
 def parse_remote(remote: str, api_url: str) -> str | None:

@@ -47,6 +47,11 @@ class Repository:
     async def issue(self, number: int) -> shapes.Issue:
         return await self.api.get(f"{self.path}/issues/{number}", shapes.Issue)
 
+    async def issues_labelled(self, label: str) -> list[shapes.Issue]:
+        query = urlencode({"labels": label, "state": "open"})
+        issues = await self.api.pages(f"{self.path}/issues?{query}", list[shapes.Issue])
+        return [issue for issue in issues if issue.pull_request is None]
+
     async def comments(self, number: int) -> list[shapes.Comment]:
         return await self.api.pages(f"{self.path}/issues/{number}/comments", list[shapes.Comment])
 
@@ -77,7 +82,10 @@ class Repository:
         """Open ones first, then the newest."""
         query = urlencode({"head": f"{self._owner}:{branch}", "state": "all"})
         pulls = await self.api.pages(f"{self.path}/pulls?{query}", list[shapes.Pull])
-        return sorted(pulls, key=lambda pull: (pull.state != "open", -pull.number))
+        ours = (
+            pull for pull in pulls if pull.head.ref == branch
+        )  # a filter it dislikes is ignored
+        return sorted(ours, key=lambda pull: (pull.state != "open", -pull.number))
 
     async def open_pull(
         self, *, head: str, base: str, title: str, body: str, draft: bool
@@ -95,16 +103,15 @@ class Repository:
         return await self.api.pages(f"{self.path}/pulls/{number}/reviews", list[shapes.Review])
 
     async def linked_pulls(self, number: int) -> list[shapes.LinkedPull]:
-        issue = (await self._query(_LINKED_PULLS, number))["issue"]
+        issue = (await self.query(_LINKED_PULLS, number))["issue"]
         nodes = (issue["closedByPullRequestsReferences"] or {}).get("nodes") or []
         return [msgspec.convert(node, shapes.LinkedPull) for node in nodes if node]
 
     async def unresolved_threads(self, number: int) -> list[shapes.ThreadComment]:
         comments, after = [], None
         for _ in range(_THREAD_PAGES_MAX):
-            page = (await self._query(_THREADS, number, after=after))["pullRequest"][
-                "reviewThreads"
-            ]
+            pull = (await self.query(_THREADS, number, after=after))["pullRequest"]
+            page = pull["reviewThreads"]
             comments += [
                 msgspec.convert(thread | comment, shapes.ThreadComment)
                 for thread in page["nodes"]
@@ -116,7 +123,7 @@ class Repository:
             after = page["pageInfo"]["endCursor"]
         return comments
 
-    async def _query(self, document: str, number: int, **more: object) -> Any:
+    async def query(self, document: str, number: int, **more: object) -> Any:
         names = {"owner": self._owner, "name": self._name, "number": number}
         return (await self.api.graphql(document, **names, **more))["repository"]
 

@@ -25,12 +25,19 @@ class Repository(Struct, frozen=True):
 
 
 class Issue(Struct, frozen=True):
+    number: int
     html_url: str
     title: str
     state: str
     body: str | None = None
+    updated_at: str = ""
     labels: tuple[Label, ...] = ()
     pull_request: dict[str, object] | None = None
+
+    @property
+    def label_names(self) -> dict[str, str]:
+        """Each label's own spelling, by its case-folded name."""
+        return {label.name.casefold(): label.name for label in self.labels}
 
 
 class Comment(Struct, frozen=True):
@@ -50,6 +57,7 @@ class Review(Struct, frozen=True):
 
 class Head(Struct, frozen=True):
     sha: str
+    ref: str
 
 
 class Pull(Struct, frozen=True):
@@ -61,6 +69,7 @@ class Pull(Struct, frozen=True):
     head: Head
     body: str | None = None
     draft: bool = False
+    mergeable: bool | None = None  # None while GitHub works it out
     merged_by: User | None = None
 
 

@@ -13,15 +13,15 @@ _BOOKMARK = re.compile(r"^<!-- machinist:bookmark (\{.*\}) -->\s*$", re.MULTILIN
 _REPAIRS_MAX = 10_000
 
 
-def is_marked(comment: Comment) -> bool:
-    """A reply that quotes ours holds the marker too, but not at the start of a line."""
-    return any(line.startswith(MARKER) for line in comment.body.splitlines())
+def is_marked(comment: Comment, marker: str = "<!-- machinist:") -> bool:
+    """A reply that quotes ours holds the marker too, but in a quotation."""
+    return any(marker in line and not line.startswith(">") for line in comment.body.splitlines())
 
 
-def find(comments: Iterable[Comment], login: str) -> Comment | None:
+def find(comments: Iterable[Comment], login: str, marker: str = MARKER) -> Comment | None:
     """Anyone can paste the marker, so the author must match as well."""
     ours = (c for c in comments if c.user and c.user.login.casefold() == login.casefold())
-    return next(filter(is_marked, ours), None)
+    return next((comment for comment in ours if is_marked(comment, marker)), None)
 
 
 def header(bookmark: Bookmark) -> str:

@@ -25,6 +25,10 @@ _REASON_BYTES_MAX = 1_500
 _WORDS = ("severity", "verdict")
 
 
+class Asked(Struct):
+    question: str | None = None
+
+
 class Planned(Struct):
     plan: str
     acceptance_criteria: list[str]
@@ -110,12 +114,12 @@ class Reading:
     secrets: Secrets
 
     def result(self, raw: bytes) -> steps.Result:
-        answer: Answer = decode(raw, _SHAPES[self.role])
+        shape = _SHAPES[self.role]
+        # Whoever has to ask may well have nothing else to give.
+        if shape in (Planned, Built) and (question := (decode(raw, Asked).question or "").strip()):
+            return steps.Question(self._text(question, _DETAIL_BYTES_MAX))
+        answer: Answer = decode(raw, shape)
         match answer:
-            case Planned(question=str(question)) | Built(question=str(question)) if (
-                question.strip()
-            ):
-                return steps.Question(self._text(question, _DETAIL_BYTES_MAX))
             case Planned(plan, criteria):
                 if len(criteria) > _CRITERIA_MAX:
                     raise _broken(f"it has over {_CRITERIA_MAX} acceptance criteria")
@@ -138,7 +142,7 @@ class Reading:
             id=f"{len(self.story.rounds)}-{self.role.removeprefix('reviewer.')}-{number}",
             raised_by=self.role,
             severity=raised.severity,
-            title=self._line(raised.title),
+            title=self._line(raised.title) or "Untitled",
             detail=self._text(raised.detail, _DETAIL_BYTES_MAX),
             path=raised.path and self._line(raised.path),
             line=raised.line,

@@ -4,11 +4,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from machinist_agent_runner.commit import Start
+from machinist_agent_runner.sections import sections_of
 from machinist_events.steps import REVIEWERS, Finding, Role, Trial
 from machinist_events.story import Round, Story
 from machinist_events.worker import Order
 from machinist_git.objects import Objects
-from machinist_screening.text import cut
+from machinist_screening.text import cut, one_line
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_BYTES_MAX = 40_000
@@ -20,7 +22,7 @@ def round_of(role: Role, story: Story) -> int:
     return story.repairs + (role == "fixer")
 
 
-async def gather(role: Role, order: Order, objects: Objects) -> dict[str, Any]:
+async def gather(role: Role, order: Order, start: Start, objects: Objects) -> dict[str, Any]:
     story, issue, policy = order.story, order.story.issue, order.story.policy
     facts: dict[str, Any] = {
         "role": role,
@@ -31,9 +33,12 @@ async def gather(role: Role, order: Order, objects: Objects) -> dict[str, Any]:
             "title": issue.title,
             "body": issue.body,
         },
+        "spec": sections_of(issue.body) or None,
         "comments": story.remarks,
-        "base_sha": story.revision.base_sha,
-        "head_sha": story.revision.sha,
+        "base_sha": start.base_sha,
+        "head_sha": start.sha,
+        "conflicts": tuple(map(one_line, start.conflicts)) or None,
+        "caveats": story.caveats,
         "setup": policy.environment.setup,
         "test": policy.test,
         "protected_paths": policy.protected_paths,

@@ -4,14 +4,14 @@ import asyncio
 import time
 from copy import replace
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from machinist_agent_runner import answers, facts, prompt
 from machinist_agent_runner.casting import Casting, Part
-from machinist_agent_runner.commit import commit_work
+from machinist_agent_runner.commit import commit_work, start_of
 from machinist_agent_runner.executors.contract import Call, Reply
 from machinist_events.bus import Bus
 from machinist_events.faults import Fault, FaultError
@@ -21,7 +21,6 @@ from machinist_events.story import Story
 from machinist_events.worker import Order
 from machinist_gateway.permit import Allowance
 from machinist_git.mirror import Mirrors
-from machinist_git.objects import Objects
 from machinist_sandbox.contract import Sandbox, Setup, Source
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import one_line
@@ -59,8 +58,9 @@ class Runner:
         self._respect_limits(part, story)
         await part.executor.check(self.sandbox, environment)
         mirror = await self.mirrors.for_story(story, self.bus.blobs)
-        call = await self._call(role, order, part, mirror.objects)
-        start = story.revision
+        start = await start_of(role, story, mirror)
+        told = await facts.gather(role, order, start, mirror.objects)
+        call = self._call(role, order, part, told)
         async with self.sandbox.workspace(
             Source(story.issue.repository, mirror.git_dir, start.base_sha, start.sha),
             environment,
@@ -75,7 +75,7 @@ class Runner:
             if not isinstance(result := reading.result(answer), Change):
                 return result
             bundle = await workspace.collect()
-        head = await commit_work(bundle, story, mirror.objects, self.secrets, self.bus.blobs)
+        head = await commit_work(bundle, start, story, mirror.objects, self.secrets, self.bus.blobs)
         return head if isinstance(head, Question) else replace(result, head=head)
 
     def _respect_limits(self, part: Part, story: Story) -> None:
@@ -86,13 +86,14 @@ class Runner:
             if (left_s := until - time.monotonic()) > 0:
                 raise FaultError(fault.cause, fault.remedy, kind="limit", pause_s=left_s)
 
-    async def _call(self, role: Role, order: Order, part: Part, objects: Objects) -> Call:
+    def _call(self, role: Role, order: Order, part: Part, told: dict[str, Any]) -> Call:
         story, schema = order.story, answers.schema(role)
-        told = await facts.gather(role, order, objects)
         allowance = Allowance(story.policy.tokens_max - story.tokens_spent)
 
         def announce(activity: str) -> None:
-            self.bus.announce(story.issue.ref, order.step.id, self.secrets.redact(activity))
+            self.bus.announce(
+                story.issue.ref, order.step.id, one_line(self.secrets.redact(activity))
+            )
 
         return Call(
             run_id=story.run_id,

@@ -1,6 +1,5 @@
 """Gathers all that an assignment needs, or refuses it. Nothing here writes anywhere."""
 
-import asyncio
 import logging
 import uuid
 from dataclasses import dataclass
@@ -10,20 +9,25 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from machinist_config.repository import RepositorySettings
-from machinist_config.settings import Settings
+from machinist_config.settings import Settings, Trigger
 from machinist_events.faults import FaultError
-from machinist_events.issue import Found, Issue, IssueRef, PullRequest, Remark, Revision
-from machinist_events.policy import Policy
-from machinist_events.schema import Assigned, Outcome, PolicyAmended, Recovered
+from machinist_events.issue import Found, Issue, IssueRef, PullRequest, Revision
+from machinist_events.policy import Flags, Policy
+from machinist_events.schema import Assigned, Outcome, Recovered, Resumed
 from machinist_events.status import label_of
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
+from machinist_git.objects import Objects
 from machinist_github import shapes, state_comment
 from machinist_github.client import Repository
 from machinist_github.errors import GitHubError
 from machinist_github.session import GitHub
 from machinist_intake import remarks
+from machinist_intake.approval import Approved
+from machinist_intake.caveats import caveats_of
+from machinist_intake.checks import expects_checks
 from machinist_intake.policy import configured, policy_at
+from machinist_screening.invisible import without_invisible
 from machinist_screening.visible import visible
 
 _logger = logging.getLogger(__name__)
@@ -32,8 +36,10 @@ _logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Request:
     issue: IssueRef
-    overrides: RepositorySettings
+    flags: Flags = Flags()  # noqa: RUF009 (it is frozen)
     model: str | None = None
+    trigger: Trigger | None = None  # if set, the request stands or falls with that label
+    job: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,16 +48,20 @@ class Admission:
     github: GitHub
     mirrors: Mirrors
 
-    async def consider(self, request: Request, story: Story | None) -> Assigned | PolicyAmended:
+    async def consider(
+        self, request: Request, story: Story | None, approved: Approved | None
+    ) -> Assigned | Resumed:
         """The input that this request amounts to. Resuming unfinished work assigns nothing."""
+        login = await self.github.login()
         about, shown = await self._look_up(request.issue)
+        approved = approved or Approved(login, shown.title, shown.body or "")
         issue = Issue(
             repository=about.full_name,
             number=request.issue.number,
             url=shown.html_url,
             clone_url=about.clone_url,
-            title=shown.title,
-            body=visible(shown.body or ""),
+            title=without_invisible(approved.title),
+            body=visible(approved.body).lstrip("\n").rstrip(),
         )
         if story and urlsplit(story.issue.url).hostname != urlsplit(issue.url).hostname:
             raise FaultError(
@@ -59,8 +69,8 @@ class Admission:
                 "Use one MACHINIST_HOME for each GitHub.",
             )
         if story and not story.rest:
-            return PolicyAmended(policy=await self._amended(request, story))
-        return await self._assignment(request, story, issue, about.default_branch, shown)
+            return Resumed(job=request.job, policy=await self._amended(request, story))
+        return await self._assignment(request, story, issue, about.default_branch, shown, approved)
 
     async def _look_up(self, ref: IssueRef) -> tuple[shapes.Repository, shapes.Issue]:
         repository = self.github.repository(ref.repository)
@@ -79,77 +89,93 @@ class Admission:
             raise FaultError(f"{ref} is closed", "Reopen it, or choose an open issue.")
         if about.archived:
             raise FaultError(f"{ref.repository} is archived", "Unarchive it first.")
-        if about.permissions and not about.permissions.push:
+        if self.github.is_personal and about.permissions and not about.permissions.push:
             raise FaultError(
                 f"The token cannot write to {ref.repository}", "Use a token with write access."
             )
         return about, shown
 
     async def _amended(self, request: Request, story: Story) -> Policy:
-        """Today's limits and flags, over the commands that the interrupted run was given."""
+        """Today's limits and flags, on the base that the interrupted run started from."""
         mirror = await self.mirrors.open(story.issue.repository, story.issue.clone_url)
         await mirror.require(story.base_sha)
-        environment = story.policy.environment
-        earlier = RepositorySettings(
-            test=story.policy.test, setup=environment.setup, image=environment.image
-        )
-        overrides = self._overrides(request, story.issue).over(earlier)
-        model = request.model or story.policy.model
-        policy = await policy_at(
-            mirror.objects, story.base_sha, story.issue, self.settings, overrides, model
-        )
-        return replace(policy, strikes=story.policy.strikes)
+        policy = await self._policy(request, story, story.issue, mirror.objects, story.base_sha)
+        kept = story.policy
+        return replace(policy, strikes=kept.strikes, expects_checks=kept.expects_checks)
 
     async def _assignment(
-        self, request: Request, story: Story | None, issue: Issue, base: str, shown: shapes.Issue
+        self,
+        request: Request,
+        story: Story | None,
+        issue: Issue,
+        base: str,
+        shown: shapes.Issue,
+        approved: Approved,
     ) -> Assigned:
         repository = self.github.repository(issue.repository)
         mirror = await self.mirrors.open(issue.repository, issue.clone_url)
-        tips, login, comments = await asyncio.gather(
-            mirror.fetch(base, issue.branch), self.github.login(), repository.comments(issue.number)
-        )
+        objects, tips = mirror.objects, await mirror.fetch(base, issue.branch)
         if base not in tips:
             raise FaultError(f"{issue.repository} has no commit on {base}", "Push one first.")
-        overrides = self._overrides(request, issue)
-        policy = await policy_at(
-            mirror.objects, tips[base], issue, self.settings, overrides, request.model
-        )
-        found = await _find(
-            repository, issue, await mirror.revision(tips, issue.branch, base), story
-        )
+        policy = await self._policy(request, story, issue, objects, tips[base])
+        expected = await expects_checks(repository, objects, tips[base], base, issue.branch)
+        head = await mirror.revision(tips, issue.branch, base)
+        found = await _find(repository, issue, head, story)
+        if head:
+            conflict_sha = tips[base] if await objects.conflicts(head, tips[base]) else None
+            found = replace(found, conflict_sha=conflict_sha, repairs=await objects.repairs(head))
+        comments = await repository.comments(issue.number)
         said = remarks.in_comments(comments)
         if found.pull:
             said += await remarks.on_pull(repository, found.pull.number)
         heard = await remarks.by_writers(repository, said)
         assigned = Assigned(
             run_id=f"run_{uuid.uuid7().hex}",
-            actor=login,
+            job=request.job,
+            actor=approved.actor,
+            approval=approved.approval,
+            priority=next((n for n in range(4) if f"priority:p{n}" in shown.label_names), 2),
             issue=issue,
             base_branch=base,
             base_sha=tips[base],
-            policy=policy,
+            policy=replace(policy, expects_checks=expected),
             found=found,
             remarks=tuple(heard),
+            caveats=await caveats_of(objects, tips[base], approved.body),
         )
-        ours = None if story else state_comment.find(comments, login)
-        return _recovered(assigned, ours, shown, heard) if ours else assigned
+        ours = None if story else state_comment.find(comments, await self.github.login())
+        return _recovered(assigned, ours, shown) if ours else assigned
 
-    def _overrides(self, request: Request, issue: Issue) -> RepositorySettings:
-        return request.overrides.over(configured(self.settings, issue.repository))
+    async def _policy(
+        self, request: Request, story: Story | None, issue: Issue, objects: Objects, commit: str
+    ) -> Policy:
+        flags, model = request.flags, request.model
+        # Earlier flags hold, unless the baseline has just shown that they cannot run.
+        if story and not (story.rest and story.rest.cause == "baseline"):
+            given = {key: value for key, value in asdict(flags).items() if value is not None}
+            flags, model = replace(story.policy.flags, **given), model or story.policy.model
+        overrides = RepositorySettings(**asdict(flags))
+        overrides = overrides.over(configured(self.settings, issue.repository))
+        policy = await policy_at(objects, commit, issue, self.settings, overrides, model)
+        return replace(policy, flags=flags)
 
 
 async def _find(
     repository: Repository, issue: Issue, head: Revision | None, story: Story | None
 ) -> Found:
-    if head is None:
-        return Found(rival_url=await _rival(repository, issue))
     known = story.pull.number if story and story.pull else None
-    for pull in await repository.pulls_from(issue.branch):
+    if head is None:
+        pull = _seen(await repository.pull(known)) if known else None
+        return Found(pull=pull, rival_url=await _rival(repository, issue))
+    for each in await repository.pulls_from(issue.branch):
         # A closed one may belong to an earlier branch of the same name.
-        if pull.state == "open" or pull.number == known or pull.head.sha == head.sha:
-            closed = pull.state != "open"
-            return Found(head=head, pull=PullRequest(pull.number, pull.html_url, closed))
+        if each.state == "open" or each.number == known or each.head.sha == head.sha:
+            return Found(head=head, pull=_seen(each))
     return Found(head=head)
+
+
+def _seen(pull: shapes.Pull) -> PullRequest:
+    return PullRequest(pull.number, pull.html_url, closed=pull.state != "open")
 
 
 async def _rival(repository: Repository, issue: Issue) -> str | None:
@@ -164,14 +190,12 @@ async def _rival(repository: Repository, issue: Issue) -> str | None:
     return next((pull.url for pull in others if pull.state == "OPEN"), None)
 
 
-def _recovered(
-    assigned: Assigned, ours: shapes.Comment, shown: shapes.Issue, heard: dict[Remark, str]
-) -> Recovered:
-    labels = {label.name.casefold() for label in shown.labels}
+def _recovered(assigned: Assigned, ours: shapes.Comment, shown: shapes.Issue) -> Recovered:
     outcomes: tuple[Outcome, ...] = get_args(Outcome.__value__)
     return Recovered(
         **asdict(assigned),
         bookmark=state_comment.read_bookmark(ours),
-        rested=next((outcome for outcome in outcomes if label_of(outcome) in labels), None),
-        unheard=any(at >= ours.updated_at for at in heard.values()),
+        rested=next(
+            (outcome for outcome in outcomes if label_of(outcome) in shown.label_names), None
+        ),
     )

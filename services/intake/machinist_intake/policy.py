@@ -29,8 +29,7 @@ async def policy_at(
     overrides: RepositorySettings,
     model: str | None,
 ) -> Policy:
-    [data] = await objects.contents([f"{commit}:{repository.FILE}"])
-    chosen = overrides.over(repository.read(data, f"{repository.FILE} in {issue.repository}"))
+    chosen = await _chosen(objects, commit, issue.repository, overrides)
     test = tuple(command for command in chosen.test or () if command.strip())
     if not test:
         raise FaultError(
@@ -39,23 +38,27 @@ async def policy_at(
         )
     limits = settings.limits
     return Policy(
-        environment=Environment(
-            image=chosen.image or await _fitting_image(objects, commit, settings),
-            setup=chosen.setup or (),
-            env=chosen.env or frozendict(),
-            services=chosen.services or frozendict(),
-            allow_hosts=chosen.allow_hosts or (),
-        ),
+        environment=await _environment(objects, commit, settings, chosen),
         test=test,
         protected_paths=chosen.protected_paths or (),
         model=model,
         strikes=limits.strikes,
         attempts_max=limits.attempts,
         tokens_max=limits.tokens_per_issue,
+        signs_commits=settings.commits.signing_key_file is not None,
         push_starts_ci=await push_starts_ci(objects, commit, issue.branch),
         checks_grace_ms=round(limits.checks_grace * 1000),
         checks_timeout_ms=round(limits.checks_timeout * 1000),
     )
+
+
+async def environment_at(
+    objects: Objects, commit: str, full_name: str, settings: Settings, overrides: RepositorySettings
+) -> Environment:
+    """The part of the policy that needs no test command."""
+    overrides = overrides.over(configured(settings, full_name))
+    chosen = await _chosen(objects, commit, full_name, overrides)
+    return await _environment(objects, commit, settings, chosen)
 
 
 def configured(settings: Settings, full_name: str) -> RepositorySettings:
@@ -67,6 +70,25 @@ def configured(settings: Settings, full_name: str) -> RepositorySettings:
         if fnmatchcase(full_name.casefold(), pattern if "/" in pattern else f"*/{pattern}"):
             chosen = chosen.over(table) if "*" in pattern else table.over(chosen)
     return chosen
+
+
+async def _chosen(
+    objects: Objects, commit: str, full_name: str, overrides: RepositorySettings
+) -> RepositorySettings:
+    [data] = await objects.contents([f"{commit}:{repository.FILE}"])
+    return overrides.over(repository.read(data, f"{repository.FILE} in {full_name}"))
+
+
+async def _environment(
+    objects: Objects, commit: str, settings: Settings, chosen: RepositorySettings
+) -> Environment:
+    return Environment(
+        image=chosen.image or await _fitting_image(objects, commit, settings),
+        setup=chosen.setup or (),
+        env=chosen.env or frozendict(),
+        services=chosen.services or frozendict(),
+        allow_hosts=chosen.allow_hosts or (),
+    )
 
 
 async def _fitting_image(objects: Objects, commit: str, settings: Settings) -> str:

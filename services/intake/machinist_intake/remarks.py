@@ -1,7 +1,9 @@
 """What people with write access have said about an issue. Nobody else's words reach an agent."""
 
 from collections.abc import Iterable
+from copy import replace
 from dataclasses import dataclass
+from typing import Any
 
 from machinist_events.issue import Remark
 from machinist_github import shapes, state_comment
@@ -15,49 +17,67 @@ _ALL_BYTES_MAX = 200_000
 
 @dataclass(frozen=True)
 class Said:
-    id: str
     user: shapes.User | None
-    body: str
-    at: str
-    path: str | None = None
-    line: int | None = None
+    remark: Remark
+
+
+def _said(user: shapes.User | None, **fields: Any) -> Said:
+    return Said(user, Remark(author=user.login if user else "", **fields))
 
 
 def in_comments(comments: Iterable[shapes.Comment]) -> list[Said]:
     return [
-        Said(f"comment-{comment.id}", comment.user, comment.body, comment.updated_at)
-        for comment in comments
-        if not state_comment.is_marked(comment)
+        _said(each.user, id=f"comment-{each.id}", body=each.body, at=each.updated_at)
+        for each in comments
+        if not state_comment.is_marked(each)
+    ]
+
+
+def in_reviews(reviews: Iterable[shapes.Review], *states: str) -> list[Said]:
+    bare = {"CHANGES_REQUESTED": "Requested changes."}  # its threads say which
+    return [
+        _said(
+            each.user,
+            id=f"review-{each.id}",
+            body=(each.body or "").strip() or bare.get(each.state, ""),
+            at=each.submitted_at or "",
+            in_review=True,
+        )
+        for each in reviews
+        if each.state in states
     ]
 
 
 async def on_pull(repository: Repository, number: int) -> list[Said]:
-    reviews = [
-        Said(f"review-{review.id}", review.user, review.body or "", review.submitted_at or "")
-        for review in await repository.reviews(number)
-        if review.state in ("CHANGES_REQUESTED", "COMMENTED")
-    ]
+    reviews = in_reviews(await repository.reviews(number), "CHANGES_REQUESTED", "COMMENTED")
     threads = [
-        Said(f"thread-{each.id}", each.author, each.body, each.created_at, each.path, each.line)
+        _said(
+            each.author,
+            id=f"thread-{each.id}",
+            body=each.body,
+            at=each.created_at,
+            in_review=True,
+            path=each.path,
+            line=each.line,
+        )
         for each in await repository.unresolved_threads(number)
     ]
     return in_comments(await repository.comments(number)) + reviews + threads
 
 
-async def by_writers(repository: Repository, said: Iterable[Said]) -> dict[Remark, str]:
-    """Each remark with its time, oldest first. Past the limit the oldest are cut, and say so."""
+async def by_writers(repository: Repository, said: Iterable[Said]) -> list[Remark]:
+    """Oldest first. Past the limit the oldest are cut, and say so."""
     writers: dict[str, bool] = {}
-    remarks: list[tuple[Remark, str]] = []
+    remarks: list[Remark] = []
     room_bytes = _ALL_BYTES_MAX
-    for each in sorted(said, key=lambda each: each.at)[::-1]:
+    for each in sorted(said, key=lambda each: each.remark.at)[::-1]:
         if each.user is None or each.user.type == "Bot":
             continue
         author = each.user.login
         if author not in writers:
             writers[author] = await repository.may_write(author)
-        if writers[author] and (body := visible(each.body).strip()):
+        if writers[author] and (body := visible(each.remark.body).strip()):
             body = cut(body, _REMARK_BYTES_MAX if room_bytes > 0 else 200)
             room_bytes -= len(body.encode())
-            remark = Remark(id=each.id, author=author, body=body, path=each.path, line=each.line)
-            remarks.append((remark, each.at))
-    return dict(reversed(remarks))
+            remarks.append(replace(each.remark, body=body))
+    return remarks[::-1]

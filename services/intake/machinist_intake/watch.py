@@ -1,20 +1,35 @@
-"""Polls the issues that are being worked on, for a moved head or a closing."""
+"""What has happened on GitHub to an issue that we have taken on."""
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from dataclasses import dataclass
 
-from machinist_events.bus import OUTAGES, Bus
+from machinist_events import schema as ev
+from machinist_events.bus import Bus
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
-from machinist_events.schema import Closed, HeadMoved
+from machinist_events.outages import OUTAGES
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
+from machinist_github.client import Repository
 from machinist_github.closure import closure_of
 from machinist_github.session import GitHub
+from machinist_github.shapes import Pull
+from machinist_intake.checks import read_checks
+from machinist_screening.secrets import Secrets
 
-_POLL_EVERY_S = 2  # conditional requests, which cost no quota while nothing changes
 _logger = logging.getLogger(__name__)
+
+
+async def tolerating(what: object, work: Awaitable[object]) -> bool:
+    """Whether the work was done. If not, a later poll will make up for it."""
+    try:
+        await work
+    except (FaultError, *OUTAGES) as error:
+        _logger.warning("%s: %s", what, str(error) or repr(error))
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -22,26 +37,70 @@ class Watch:
     bus: Bus
     github: GitHub
     mirrors: Mirrors
+    secrets: Secrets
 
-    async def serve(self) -> None:
+    async def keep_polling(self, every_s: float) -> None:
         while True:
-            await asyncio.sleep(_POLL_EVERY_S)
-            try:
-                for issue in await self.bus.issues():
-                    await self.poll(issue)
-            except (FaultError, *OUTAGES) as error:
-                _logger.warning("a poll failed, and the next will make up for it: %s", error)
+            await asyncio.sleep(every_s)
+            await tolerating("polling", self._poll_working())
 
-    async def poll(self, issue: IssueRef) -> None:
+    async def poll(self, issue: IssueRef) -> Story | None:
+        """Report whatever is new. If nothing was, return the story."""
         story = await self.bus.desk.recall("intake", issue)
-        if story and not story.rest and (news := await self._news(story)):
+        if story and (news := await self._news(story)):
             await self.bus.desk.tell("intake", issue, news)
+            return None
+        return story
 
-    async def _news(self, story: Story) -> Closed | HeadMoved | None:
-        closed, pull = await closure_of(self.github.repository(story.issue.repository), story)
-        if closed or pull is None or pull.head.sha == story.pushed_sha:
+    async def _poll_working(self) -> None:
+        working = [i for i, status in (await self.bus.issues()).items() if status.is_under_way]
+        await asyncio.gather(*(tolerating(issue, self.poll(issue)) for issue in working))
+
+    async def hasten(self) -> None:
+        """Read a round's checks as soon as nothing else is left, without waiting for a poll."""
+        changed: asyncio.Queue[IssueRef] = asyncio.Queue()
+
+        async def read(issue: IssueRef) -> None:
+            story = await self.bus.desk.recall("intake", issue)
+            is_due = story and story.awaits_checks and story.round and story.round.checks is None
+            if story and is_due and self.bus.owns(story.job):
+                await self.bus.desk.tell("intake", issue, await self._checks(story))
+
+        async with self.bus.listening(lambda i, each: None if each.step else changed.put_nowait(i)):
+            while True:
+                issue = await changed.get()
+                await tolerating(issue, read(issue))
+
+    async def _news(self, story: Story) -> ev.Input | None:
+        closed, pull = await closure_of(self._repository(story), story)
+        if closed or pull is None:
             return closed
+        if moved := await self._movement(story, pull):
+            return moved
+        return await self._checks(story) if story.awaits_checks else None
+
+    async def _movement(self, story: Story, pull: Pull) -> ev.HeadMoved | ev.BaseConflicted | None:
+        is_in_doubt = pull.mergeable is False and story.conflict_sha is None
+        if story.phase in ("needs-human", "blocked"):
+            return None  # the next assignment will look
+        if pull.head.sha == story.pushed_sha and not is_in_doubt:
+            return None
         # The API can lag behind a push, so git has the last word.
         mirror = await self.mirrors.open(story.issue.repository, story.issue.clone_url)
-        head = await mirror.head_of(story.issue.branch, story.base_branch)
-        return HeadMoved(head=head, previous_sha=story.pushed_sha) if head else None
+        branch, base = story.issue.branch, story.base_branch
+        tips = await mirror.fetch(base, branch)
+        if (head := await mirror.revision(tips, branch, base)) is None:
+            return None
+        if head.sha != story.pushed_sha:
+            return ev.HeadMoved(head=head, previous_sha=story.pushed_sha)
+        # Under way, a step's work is not thrown away for it: the step that marks it ready looks.
+        if not story.steps and await mirror.objects.conflicts(head, tips[base]):
+            return ev.BaseConflicted(sha=head.sha, base_sha=tips[base])
+        return None
+
+    async def _checks(self, story: Story) -> ev.ChecksReported:
+        checks = await read_checks(self._repository(story), story, self.secrets)
+        return ev.ChecksReported(sha=story.revision.sha, checks=checks)
+
+    def _repository(self, story: Story) -> Repository:
+        return self.github.repository(story.issue.repository)

@@ -24,6 +24,7 @@ def _parts(story: Story, log: Page, quote_bytes: int) -> Iterator[Markdown]:
         branch=story.issue.branch if story.pushed_sha else None,
         pull_request=story.pull.number if story.pull else None,
         repairs=story.repairs,
+        last_heard=max((remark.position for remark in story.remarks), default=""),
         log_head=log.end.tip.hash,
     )
     yield Markdown(state_comment.header(bookmark))

@@ -49,7 +49,7 @@ def _cost(story: Story) -> Iterator[Markdown]:
         yield render(t"No model tokens were counted.")
         return
     yield render(t"| Role | Input tokens | Cached | Output | Total |\n|---|--:|--:|--:|--:|")
-    for role, each in (*story.spent.items(), ("All", sum(story.spent.values(), Tokens()))):
+    for role, each in (*story.tokens_by_role.items(), ("All", sum(story.spent.values(), Tokens()))):
         yield render(
             t"| {role} | {each.input:,} | {each.cached:,} | {each.output:,} | {each.total:,} |"
         )

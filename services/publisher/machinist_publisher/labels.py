@@ -6,7 +6,7 @@ from machinist_events.status import label_of
 from machinist_events.story import Phase
 from machinist_github.client import Repository
 
-_LOOKS: dict[Phase, tuple[str, str]] = {
+_PHASES: dict[Phase, tuple[str, str]] = {
     "queued": ("c5def5", "Approved, and waiting for Machinist"),
     "planning": ("1d76db", "Machinist is planning the change"),
     "building": ("5319e7", "Machinist is writing or repairing the change"),
@@ -15,7 +15,11 @@ _LOOKS: dict[Phase, tuple[str, str]] = {
     "needs-human": ("d93f0b", "Machinist needs a person's answer or decision"),
     "blocked": ("b60205", "Tooling, credentials or an outage stopped Machinist"),
 }
-_OURS = frozenset(map(label_of, _LOOKS))
+_OURS = frozenset(map(label_of, _PHASES))
+LOOKS = {
+    "machinist:requested": ("bfd4f2", "Approves this text, and asks Machinist to build it"),
+    **{label_of(phase): look for phase, look in _PHASES.items()},
+}
 
 
 @dataclass
@@ -25,8 +29,7 @@ class Labels:
 
     async def show(self, number: int, phase: Phase) -> None:
         wanted = label_of(phase)
-        issue = await self.repository.issue(number)
-        present = {label.name.casefold(): label.name for label in issue.labels}
+        present = (await self.repository.issue(number)).label_names
         if wanted not in present:
             await self._define(phase)
         for stale in present.keys() & _OURS - {wanted}:
@@ -38,5 +41,5 @@ class Labels:
         if self._defined is None:
             self._defined = {label.name.casefold() for label in await self.repository.labels()}
         if (name := label_of(phase)) not in self._defined:
-            await self.repository.create_label(name, *_LOOKS[phase])
+            await self.repository.create_label(name, *LOOKS[name])
             self._defined.add(name)

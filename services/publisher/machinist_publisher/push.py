@@ -3,7 +3,7 @@
 import re
 
 from machinist_events.faults import FaultError
-from machinist_events.steps import Gone, Overtaken, Pushed
+from machinist_events.steps import Conflicted, Gone, Overtaken, Pushed
 from machinist_events.story import Story
 from machinist_git.command import GitError
 from machinist_git.mirror import Mirror
@@ -18,7 +18,8 @@ async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
     if tip == sha:
         return Pushed(sha)
     if tip != story.pushed_sha:
-        return await taken_over(mirror, story)
+        head = await mirror.head_of(branch, story.base_branch)
+        return Overtaken(head) if head else Gone("branch")
     try:
         await mirror.push(sha, branch)
     except GitError as error:
@@ -27,11 +28,18 @@ async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
         said = (line.removeprefix("remote:").strip() for line in error.output.splitlines())
         raise FaultError(
             f"GitHub refused the push to {branch}: {' '.join(filter(None, said))}",
-            "Exempt the branch from that rule, or use a token that may push.",
+            "Exempt the branch from that rule, or use a token that may push. "
+            "If it asks for signatures, set commits.signing_key_file.",
         ) from error
     return Pushed(sha)
 
 
-async def taken_over(mirror: Mirror, story: Story) -> Overtaken | Gone:
-    head = await mirror.head_of(story.issue.branch, story.base_branch)
-    return Overtaken(head) if head else Gone("branch")
+async def movement(mirror: Mirror, story: Story) -> Overtaken | Conflicted | Gone | None:
+    """Why the head that was verified cannot be called ready, if there is a reason."""
+    branch, base = story.issue.branch, story.base_branch
+    tips = await mirror.fetch(base, branch)
+    if (head := await mirror.revision(tips, branch, base)) is None:
+        return Gone("branch")
+    if head.sha != story.revision.sha:
+        return Overtaken(head)
+    return Conflicted(tips[base]) if await mirror.objects.conflicts(head, tips[base]) else None

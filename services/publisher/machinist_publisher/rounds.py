@@ -28,7 +28,7 @@ def tell_rounds(story: Story, rounds: Sequence[Round], quote_bytes: int) -> Iter
         outcome = _OUTCOMES.get(each.outcome, unfinished)
         yield render(t"\n#### Round {each.number}, commit {each.sha[:7]:code}: {outcome}\n")
         yield from _gate(story, each, quote_bytes)
-        yield from map(_check, each.checks)
+        yield from map(_check, each.checks or ())
         if story.policy.expects_checks and each.outcome == "passed" and not each.checks:
             yield render(t"- GitHub's checks have not run.")
         yield from _reviews(each)
@@ -42,6 +42,8 @@ def tell_environment(story: Story) -> Iterator[Markdown]:
             yield render(t"- Baseline: the tests passed before this change.")
         for run in story.baseline.failures:
             yield render(t"- Baseline: {run.command:code} already failed before this change.")
+    for caveat in story.caveats:
+        yield render(t"- {caveat}")
     for host, key in story.refused_hosts.items():
         yield render(t"- The sandbox was refused {host:code}; {key:code} would allow it.")
 

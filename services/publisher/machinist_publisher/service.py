@@ -12,9 +12,10 @@ from contextlib import suppress
 from functools import cache
 
 from machinist_events.board import Receipt
-from machinist_events.bus import OUTAGES, Bus
+from machinist_events.bus import Bus
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, PullRequest
+from machinist_events.outages import OUTAGES
 from machinist_events.status import Status
 from machinist_events.steps import Gone, Opened, Readied, Result
 from machinist_events.story import Story
@@ -23,14 +24,15 @@ from machinist_git.mirror import Mirrors
 from machinist_github import state_comment
 from machinist_github.closure import closure_of
 from machinist_github.session import GitHub
-from machinist_publisher import comment
+from machinist_publisher import approval, comment
 from machinist_publisher.labels import Labels
 from machinist_publisher.pull import Pulls
-from machinist_publisher.push import push, taken_over
+from machinist_publisher.push import movement, push
 
 _BACK_OFFS_S = (0.5, 1, 2, 4, 8, None)
 _SWEEP_EVERY_S = 5
 _GIVE_UP_FOR_S = 60
+_ISSUES_AT_ONCE = 8
 _logger = logging.getLogger(__name__)
 
 
@@ -42,6 +44,7 @@ class Publisher:
         self._labels = cache(lambda name: Labels(github.repository(name)))
         self._pulls = cache(lambda name: Pulls(github.repository(name)))
         self._describing: dict[IssueRef, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._hands = asyncio.Semaphore(_ISSUES_AT_ONCE)
         self._given_up: dict[IssueRef, float] = {}
 
     async def perform(self, order: Order) -> Result:
@@ -59,49 +62,69 @@ class Publisher:
         assert pull is not None, "a round passes only once the pull request is open"
         async with self._describing[story.issue.ref]:
             await self._pulls(name).describe(story, pull)
-            branch = story.issue.branch
-            if (await mirror.tips(branch)).get(branch) != story.revision.sha:
-                return await taken_over(mirror, story)
+            if moved := await movement(mirror, story):
+                return moved
             if pull.draft:
                 await repository.set_draft(pull, False)
         return Readied()
 
-    async def try_again(self, issue: IssueRef) -> None:
-        """Forget that GitHub once refused, so that nobody takes it for today's answer."""
-        if (receipt := await self._bus.receipts.get(issue)) and receipt.fault:
-            await self._bus.receipts.forget(issue)
-
     async def keep_showing(self) -> None:
-        news = asyncio.Event()
-        async with self._bus.listening(lambda _, activity: None if activity.step else news.set()):
-            while True:
-                news.clear()
-                with suppress(*OUTAGES):
-                    for issue in await self._bus.issues():
-                        await self._catch_up(issue)
-                    await asyncio.wait_for(news.wait(), _SWEEP_EVERY_S)
+        bus = self._bus
+        busy: set[IssueRef] = set()
 
-    async def _catch_up(self, issue: IssueRef) -> None:
-        status, receipt = await self._bus.statuses.get(issue), await self._bus.receipts.get(issue)
-        if status is None or receipt == Receipt(status.milestone):
-            return
-        refused = receipt is not None and receipt.milestone == status.milestone
-        if refused and time.monotonic() < self._given_up.get(issue, 0):
-            return
+        async def attend_to(issue: IssueRef) -> None:
+            with suppress(*OUTAGES):
+                async with self._hands:
+                    await self.catch_up(issue)
+            busy.discard(issue)
+            bus.announce(issue)
+
+        async def look() -> None:
+            statuses, receipts = await bus.issues(), await bus.receipts.all(bus.only)
+            due = [i for i, status in statuses.items() if self._is_due(i, status, receipts.get(i))]
+            due += [i for i in await bus.rulings.all(bus.only) if not self._has_given_up(i)]
+            for issue in dict.fromkeys(due):
+                if issue not in busy:
+                    busy.add(issue)
+                    tasks.create_task(attend_to(issue))
+
+        async with asyncio.TaskGroup() as tasks:
+            await bus.keep_up(look, _SWEEP_EVERY_S)
+
+    async def catch_up(self, issue: IssueRef) -> None:
+        """Make GitHub match the log. Or leave a receipt that says why it would not."""
+        bus = self._bus
+        status = await bus.statuses.get(issue)
         for back_off_s in _BACK_OFFS_S:
             try:
-                receipt = Receipt(await self._show(issue))
-                break
+                await self.answer_approval(issue)
+                if status and await bus.receipts.get(issue) != Receipt(status.milestone):
+                    await bus.receipts.put(issue, Receipt(await self._show(issue)))
+                self._given_up.pop(issue, None)
+                return
             except FaultError as error:
                 _logger.warning("could not show %s on GitHub: %s", issue, error)
                 if back_off_s is None or error.fault.kind == "permanent":
-                    receipt = Receipt(status.milestone, error.fault)
                     self._given_up[issue] = time.monotonic() + _GIVE_UP_FOR_S
-                    break
+                    if status:
+                        await bus.receipts.put(issue, Receipt(status.milestone, error.fault))
+                    return
                 await asyncio.sleep(back_off_s)
-        assert receipt is not None
-        await self._bus.receipts.put(issue, receipt)
-        self._bus.announce(issue)
+
+    def _is_due(self, issue: IssueRef, status: Status, receipt: Receipt | None) -> bool:
+        if receipt is None or receipt.milestone != status.milestone:
+            return True
+        return receipt.fault is not None and not self._has_given_up(issue)
+
+    def _has_given_up(self, issue: IssueRef) -> bool:
+        return time.monotonic() < self._given_up.get(issue, 0)
+
+    async def answer_approval(self, issue: IssueRef) -> None:
+        if ruling := await self._bus.rulings.get(issue):
+            repository = self._github.repository(issue.repository)
+            await approval.answer(repository, issue.number, ruling, await self._github.login())
+            if await self._bus.rulings.get(issue) == ruling:
+                await self._bus.rulings.forget(issue)
 
     async def _show(self, issue: IssueRef) -> str:
         """Write what differs, a resting label last, and return the milestone that now shows."""
@@ -109,8 +132,11 @@ class Publisher:
         labels = self._labels(story.issue.repository)
         if not story.rest:
             await labels.show(issue.number, story.phase)
+        if story.phase == "queued":
+            return Status.of(story).milestone  # the comment comes when work starts
         await self._show_comment(story)
-        await self._show_description(issue)
+        if story.phase != "ready-for-review":  # the step wrote that one; now it is people's to edit
+            await self._show_description(issue)
         if story.rest:
             await labels.show(issue.number, story.phase)
         return Status.of(story).milestone
@@ -126,9 +152,8 @@ class Publisher:
 
     async def _show_description(self, issue: IssueRef) -> None:
         async with self._describing[issue]:
-            story = await self._recall(
-                issue
-            )  # an older story would undo the step that made it ready
+            # An older story would undo the step that made it ready.
+            story = await self._recall(issue)
             if story.pull and not story.pull.closed:
                 name = story.issue.repository
                 pull = await self._github.repository(name).pull(story.pull.number)

@@ -3,6 +3,7 @@
 from typing import assert_never
 
 from machinist_events import schema as ev
+from machinist_events.issue import Ruling
 from machinist_events.steps import DUTIES
 from machinist_orchestrator.core.assignment import has_news
 from machinist_orchestrator.core.state import Run
@@ -16,6 +17,16 @@ def may_tell(caller: str, run: Run | None, event: ev.Input) -> bool:
     return caller == "intake" and not isinstance(event, ev.SlotGranted | ev.TimerFired)
 
 
+def ruling_in(event: ev.Event) -> Ruling | None:
+    """What became of an approval. Each counts once, even on an issue that was never taken on."""
+    match event:
+        case ev.Refused(approval=approval, why=why):
+            return Ruling(approval, why)
+        case ev.Assigned(approval=approval) | ev.ApprovalNoted(approval=approval) if approval:
+            return Ruling(approval)
+    return None
+
+
 def accepts(run: Run | None, event: ev.Input) -> bool:
     if run is None:
         return isinstance(event, ev.Assigned | ev.Refused)
@@ -27,10 +38,10 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
         case ev.Assigned():
             is_new = event.run_id != run.run_id
             return is_new and not working and (not watched or has_news(run, event))
-        case ev.Refused():
+        case ev.Refused() | ev.ApprovalNoted():
             return True
-        case ev.PolicyAmended():
-            return working and event.policy != run.policy
+        case ev.Resumed():
+            return working and (event.job, event.policy) != (run.job, run.policy)
         case ev.SlotGranted():
             return working and not run.has_slot
         case ev.StepSucceeded(step=id, attempt=attempt, result=result):
@@ -45,6 +56,8 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
             # Our own push can be seen on GitHub before its result is in the log.
             is_ours = head.sha in (run.pushed_sha, run.revision.sha)
             return watched and previous == run.pushed_sha and not is_ours
+        case ev.BaseConflicted(sha=sha):
+            return watched and sha == run.revision.sha and run.conflict_sha is None
         case ev.ChecksReported(sha=sha, checks=checks):
             current = run.round
             if current is None or (current.outcome, current.sha) != ("open", sha):

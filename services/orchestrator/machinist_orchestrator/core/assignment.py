@@ -7,7 +7,7 @@ from machinist_events.schema import Assigned, Recovered
 from machinist_orchestrator.core.head import moved_to, under_policy
 from machinist_orchestrator.core.state import Halt, Run, ask
 
-_GO_ON = "Assign the issue again to go on from what GitHub shows."
+_GO_ON = "Run or approve it again to go on from what GitHub shows."
 
 
 def begin(event: Assigned) -> Run:
@@ -15,11 +15,15 @@ def begin(event: Assigned) -> Run:
     run = Run(
         run_id=event.run_id,
         job=event.job,
+        priority=event.priority,
         issue=event.issue,
         base_branch=event.base_branch,
         base_sha=event.base_sha,
         policy=event.policy,
+        caveats=event.caveats,
+        conflict_sha=found.conflict_sha,
         remarks=event.remarks,
+        repairs=found.repairs,
         head=found.head,
         pushed_sha=found.head.sha if found.head else None,
         pull=found.pull if found.head else None,
@@ -36,8 +40,8 @@ def begin(event: Assigned) -> Run:
 def resume(run: Run, event: Assigned) -> Run:
     found, remarks = event.found, _unheard(run, event)
     reworded = _is_reworded(run, event)
-    # What people say to a blocked issue is about the outage, and asks for no change to the code.
-    asked_for_more = reworded or (bool(remarks) and run.phase != "blocked")
+    # A comment on a blocked issue is about the outage. A review is always about the code.
+    asked_for_more = reworded or any(r.in_review or run.phase != "blocked" for r in remarks)
     halt = _closed_pull(found) or _lost_branch(run, found)
     if not (run.plan or run.head or remarks):
         halt = halt or _rival(found)
@@ -49,11 +53,15 @@ def resume(run: Run, event: Assigned) -> Run:
         )
     if run.rest and run.rest.cause == "baseline":
         run = replace(run, baseline=None)
+    if event.policy.signs_commits > run.policy.signs_commits and run.head and not run.is_pushed:
+        run = moved_to(run, found.head)  # GitHub would refuse the unsigned commit again
     run = _as_found(under_policy(run, event.policy), found)
     return replace(
-        run,
+        as_job(run, event.job),
         run_id=event.run_id,
-        job=event.job,
+        priority=event.priority,
+        caveats=event.caveats,
+        conflict_sha=found.conflict_sha,
         issue=event.issue,
         base_branch=event.base_branch,
         base_sha=event.base_sha,
@@ -65,6 +73,11 @@ def resume(run: Run, event: Assigned) -> Run:
     )
 
 
+def as_job(run: Run, job: str | None) -> Run:
+    ended = (run.job,) if run.job and run.job != job else ()
+    return replace(run, job=job, earlier_jobs=(*run.earlier_jobs, *ended))
+
+
 def has_news(run: Run, event: Assigned) -> bool:
     head = event.found.head
     return (
@@ -72,6 +85,8 @@ def has_news(run: Run, event: Assigned) -> bool:
         or _is_reworded(run, event)
         or (head.sha if head else None) != run.pushed_sha
         or event.found.pull != run.pull
+        or not event.policy.tests_as(run.policy)
+        or event.found.conflict_sha is not None
     )
 
 
@@ -95,12 +110,14 @@ def _as_found(run: Run, found: Found) -> Run:
 
 
 def _recover(run: Run, event: Recovered) -> Run:
-    repairs = event.bookmark.repairs if event.bookmark else 0
+    repairs = max(run.repairs, event.bookmark.repairs if event.bookmark else 0)
     # Allowances come whole, so the one that was interrupted ends at the next multiple.
     allowance = max(1, event.policy.strikes - 1)
     repairs_max = max(event.policy.strikes - 1, -(-repairs // allowance) * allowance)
-    asked_for_more = event.unheard and event.rested in ("ready-for-review", "needs-human")
-    rival = None if run.head or event.unheard else _rival(event.found)
+    last_heard = event.bookmark.last_heard if event.bookmark else ""
+    unheard = any(remark.position > last_heard for remark in event.remarks)
+    asked_for_more = unheard and event.rested in ("ready-for-review", "needs-human")
+    rival = None if run.head or unheard else _rival(event.found)
     return replace(
         run,
         repairs=repairs,
@@ -135,12 +152,12 @@ def _closed_pull(found: Found) -> Halt | None:
     return ask(
         "closed",
         f"Pull request {found.pull.number} is closed.",
-        "Reopen it to go on, or delete its branch to start afresh. Then assign the issue again.",
+        "Reopen it to go on, or delete its branch to start afresh. Then run or approve it again.",
     )
 
 
 def _lost_branch(run: Run, found: Found) -> Halt | None:
-    was_closed = run.pull is not None and run.pull.closed
+    was_closed = any(pull and pull.closed for pull in (run.pull, found.pull))
     if found.head or run.pushed_sha is None or was_closed:
         return None
     reason = f"The branch {run.issue.branch} no longer exists; it was at {run.pushed_sha}."
@@ -153,5 +170,5 @@ def _rival(found: Found) -> Halt | None:
     return ask(
         "conflict",
         f"An open pull request already closes this issue: {found.rival_url}",
-        "Close it, or say in a comment that a second one is wanted. Then assign the issue again.",
+        "Close it, or say in a comment that a second one is wanted. Then run or approve it again.",
     )

@@ -50,7 +50,7 @@ def _given_up(run: Run) -> Halt | None:
             return block(
                 "fault",
                 f"The {step.kind} step failed{times}: {fault.cause}",
-                f"{fault.remedy} Then assign the issue again.",
+                f"{fault.remedy} Then run or approve it again.",
             )
     return None
 

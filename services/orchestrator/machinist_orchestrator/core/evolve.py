@@ -14,7 +14,7 @@ from machinist_orchestrator.core import assignment
 from machinist_orchestrator.core.head import moved_to, under_policy
 from machinist_orchestrator.core.state import Halt, Run, ask
 
-_ANSWER = "Answer in a comment on the issue, then assign it again."
+_ANSWER = "Answer in a comment on the issue, then run or approve it again."
 _READY = Halt(
     "ready-for-review",
     "ready",
@@ -47,10 +47,10 @@ def _told(run: Run, event: ev.Input) -> Run:
     match event:
         case ev.Assigned():
             return assignment.resume(run, event)
-        case ev.Refused():
+        case ev.Refused() | ev.ApprovalNoted():
             return run
-        case ev.PolicyAmended():
-            return under_policy(run, event.policy)
+        case ev.Resumed():
+            return under_policy(assignment.as_job(run, event.job), event.policy)
         case ev.SlotGranted():
             return replace(run, has_slot=True)
         case ev.StepSucceeded() | ev.StepFailed() | ev.StepLost():
@@ -60,13 +60,15 @@ def _told(run: Run, event: ev.Input) -> Run:
             return replace(run, timers=timers, elapsed=run.elapsed | {name})
         case ev.HeadMoved():
             return _overtaken(run, event.head)
+        case ev.BaseConflicted():
+            return replace(run, conflict_sha=event.base_sha, prose=None, rest=None)
         case ev.ChecksReported():
             return _in_round(run, checks=event.checks)
         case ev.Closed():
             return _closed(run, event.what, event.merged_by)
         case ev.Cancelled():
             reason = f"Cancelled by {event.actor}."
-            return replace(run, halt=ask("cancelled", reason, "Assign the issue again to go on."))
+            return replace(run, halt=ask("cancelled", reason, "Run or approve it again to go on."))
         case _:
             assert_never(event)
 
@@ -140,6 +142,8 @@ def _succeeded(run: Run, step: Step, result: results.Result) -> Run:
             return replace(run, halt=_READY)
         case results.Overtaken():
             return _overtaken(run, result.head)
+        case results.Conflicted():
+            return replace(run, conflict_sha=result.base_sha, prose=None)
         case results.Gone():
             return _closed(run, result.what, None)
         case _:
@@ -166,7 +170,7 @@ def _closed(run: Run, what: results.Closable, merged_by: str | None) -> Run:
     if run.rest:
         return run
     how = "deleted" if what == "branch" else f"merged by {merged_by}" if merged_by else "closed"
-    next_action = "Nothing, unless the work should go on: then undo that, and assign it again."
+    next_action = "Nothing, unless the work should go on: then undo that, and run it again."
     return replace(run, halt=ask("closed", f"The {what} was {how}.", next_action))
 
 

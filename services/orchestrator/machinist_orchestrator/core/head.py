@@ -14,11 +14,12 @@ def moved_to(run: Run, head: Revision | None) -> Run:
         earlier_rounds=run.rounds,
         round=None,
         prose=None,
+        conflict_sha=None,
         steps=tuple(replace(step, status="superseded") for step in run.steps),
     )
 
 
 def under_policy(run: Run, policy: Policy) -> Run:
-    if (policy.environment, policy.test) != (run.policy.environment, run.policy.test):
+    if not policy.tests_as(run.policy):
         run = replace(moved_to(run, run.head), baseline=None)
     return replace(run, policy=policy)

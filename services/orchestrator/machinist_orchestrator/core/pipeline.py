@@ -41,12 +41,14 @@ def wish(run: Run) -> Wish:
         return Work({"implementer": f"The plan is made, and the base's tests {tests}."})
     if run.rework:
         return Work({"fixer": "A writer has asked for more since the issue last rested."})
+    if run.conflict_sha:
+        return _repair(run, f"a conflict with {run.base_branch}", "conflict")
     if run.round is None:
         return _next_round(run, run.head.sha)
     if run.round.outcome == "open":
         return _verification(run, run.round)
     if run.round.outcome == "struck":
-        return _repair(run, run.round)
+        return _repair(run, f"{_grounds(run.round)} in round {run.round.number}", "strikes")
     if run.prose is None:
         return Work({"scribe": "The head has passed, and needs its description."})
     return Work({"ready": "The description is written."})
@@ -54,7 +56,7 @@ def wish(run: Run) -> Wish:
 
 def _allowance(run: Run) -> ev.AllowanceGranted:
     repairs = run.policy.strikes - 1
-    if run.rounds or run.rework:
+    if run.rounds or run.needs_repair:
         repairs = max(1, repairs)  # a person who assigns the issue again wants something done
     reason = f"The assignment allows {_count(repairs, 'repair')} before a person is asked."
     return ev.AllowanceGranted(repairs_max=run.repairs + repairs, reason=reason)
@@ -80,7 +82,7 @@ def _unfit(baseline: Trial) -> Halt | None:
         return block(
             "baseline",
             f"{reason}\n{run.excerpt}".strip(),
-            "Correct `setup`, `test` or `image` in .machinist.toml, then assign the issue again.",
+            "Correct `setup`, `test` or `image` in .machinist.toml, then run or approve it again.",
         )
     return None
 
@@ -104,10 +106,16 @@ def _verification(run: Run, current: Round) -> Wish:
     if not steps and current.findings and current.verdicts is None:
         steps["challenger"] = f"{_count(len(current.findings), 'finding')} must face a challenge."
     steps |= _publication(run, current)
-    waits = _awaited_checks(run, current)
-    if isinstance(waits, Halt):
-        return Work(steps) if steps else waits
-    return Work(steps, waits) if steps or waits else _judgement(run, current)
+    waits = _grace(run, current)
+    if steps:
+        return Work(steps, waits)
+    running = [check.name for check in current.checks or () if check.status == "running"]
+    if run.is_pushed and (running or current.checks is None):
+        deadline = f"checks-deadline-{current.number}"
+        if deadline in run.elapsed:
+            return _overdue(running)
+        waits[deadline] = (run.policy.checks_timeout_ms, "GitHub's checks, if any, must finish.")
+    return Work(waits=waits) if waits else _judgement(run, current)
 
 
 def _publication(run: Run, current: Round) -> dict[StepKind, str]:
@@ -121,22 +129,22 @@ def _publication(run: Run, current: Round) -> dict[StepKind, str]:
     return {}
 
 
-def _awaited_checks(run: Run, current: Round) -> dict[str, tuple[int, str]] | Halt:
-    if not (run.policy.expects_checks and run.is_pushed and run.pull):
-        return {}
-    grace, deadline = f"checks-grace-{current.number}", f"checks-deadline-{current.number}"
-    if running := [check.name for check in current.checks if check.status == "running"]:
-        if deadline not in run.elapsed:
-            return {deadline: (run.policy.checks_timeout_ms, "GitHub's checks are running.")}
-        return block(
-            "checks",
-            f"These checks did not finish in time: {', '.join(running)}.",
-            "Run them again or raise limits.checks_timeout, then assign the issue again.",
-        )
+def _grace(run: Run, current: Round) -> dict[str, tuple[int, str]]:
+    timer = f"checks-grace-{current.number}"
+    expected = run.policy.expects_checks and run.is_pushed and run.pull is not None
     all_started = current.checks and all(c.status != "not-started" for c in current.checks)
-    if all_started or grace in run.elapsed:
+    if not expected or all_started or timer in run.elapsed:
         return {}
-    return {grace: (run.policy.checks_grace_ms, "GitHub's checks get time to start.")}
+    return {timer: (run.policy.checks_grace_ms, "GitHub's checks get time to start.")}
+
+
+def _overdue(running: list[str]) -> Halt:
+    what = f"did not finish in time: {', '.join(running)}" if running else "could not be read"
+    return block(
+        "checks",
+        f"GitHub's checks {what}.",
+        "See to them or raise limits.checks_timeout, then run or approve it again.",
+    )
 
 
 def _judgement(run: Run, current: Round) -> ev.Decision:
@@ -159,13 +167,13 @@ def _grounds(current: Round) -> str:
     return " and ".join(grounds)
 
 
-def _repair(run: Run, struck: Round) -> Wish:
+def _repair(run: Run, grounds: str, cause: ev.Cause) -> Wish:
     if run.repairs < run.repairs_max:
-        return Work({"fixer": f"Repair {run.repairs + 1} takes on {_grounds(struck)}."})
+        return Work({"fixer": f"Repair {run.repairs + 1} takes on {grounds}."})
     return ask(
-        "strikes",
-        f"After {_count(run.repairs, 'repair')}, round {struck.number} has {_grounds(struck)}.",
-        "Push a fix or say in a comment what to do, then assign the issue again.",
+        cause,
+        f"After {_count(run.repairs, 'repair')}, none is left for {grounds}.",
+        "Push a fix or say in a comment what to do, then run or approve it again.",
     )
 
 

@@ -1,0 +1,142 @@
+"""Managed mode: any of the five services, in the shared lane, until they are told to stop."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any
+
+from machinist_cli.control_plane import token_file, url_file
+from machinist_cli.home import Home
+from machinist_cli.terminal import say
+from machinist_cli.wiring import Plant, open_plant, running
+from machinist_events.bus import Bus
+from machinist_events.faults import FaultError
+from machinist_events.leadership import lead
+from machinist_events.policy import Environment
+from machinist_orchestrator.service import Orchestrator
+from machinist_screening import scanner
+lazy from machinist_intake import web
+lazy from machinist_intake.service import Intake
+
+type _Loop = Coroutine[Any, Any, None]
+
+WORKERS = ("agent-runner", "gate")
+CONTROL_PLANE = ("intake", "orchestrator", "publisher")
+_NARRATE_EVERY_S = 60
+
+
+async def serve(services: Collection[str], listen: str | None = None) -> int:
+    """A step that is under way when we stop is handed back, and costs no attempt."""
+    home = Home.find()
+    with suppress(asyncio.CancelledError):
+        async with AsyncExitStack() as stack:
+            bus = await stack.enter_async_context(home.bus(None))
+            logging.getLogger().addHandler(_Narrator())
+            loops = await _assemble(home, bus, services, listen, stack)
+            async with running(*(start() for start in loops)):
+                say(f"Serving {', '.join(services)}.")
+                await asyncio.Event().wait()
+    say("Stopped.")
+    return 0
+
+
+async def _assemble(
+    home: Home, bus: Bus, services: Collection[str], listen: str | None, stack: AsyncExitStack
+) -> list[Callable[[], _Loop]]:
+    loops: list[Callable[[], _Loop]] = []
+    if "orchestrator" in services:
+        orchestrator = Orchestrator(bus, home.settings.server.max_concurrent_jobs)
+        loops += [orchestrator.serve, partial(_narrate, bus)]
+    if "intake" in services:
+        plant = await stack.enter_async_context(open_plant(home, bus, "read"))
+        await plant.github.login()
+        intake = Intake(plant.reception(), plant.watch())
+        secret = os.environ.get("MACHINIST_WEBHOOK_SECRET", "").strip()
+        app = web.make_app(intake, _api_token(home), secret)
+        loops += [intake.serve, partial(web.serve, app, stack.enter_context(_bind(home, listen)))]
+    if "publisher" in services:
+        plant = await stack.enter_async_context(open_plant(home, bus, "write"))
+        await plant.github.login()
+        loops.append(partial(lead, bus, "publishing", partial(_publish, plant)))
+    if workers := [each for each in WORKERS if each in services]:
+        plant = await stack.enter_async_context(open_plant(home, bus, "clone"))
+        loops += await _workers(plant, workers, stack)
+    return loops
+
+
+async def _workers(
+    plant: Plant, workers: list[str], stack: AsyncExitStack
+) -> list[Callable[[], _Loop]]:
+    runner, gate = await stack.enter_async_context(plant.workshop())
+    await asyncio.to_thread(scanner.load)
+    settings = plant.home.settings
+    if "agent-runner" in workers:
+        try:
+            await runner.check(Environment(image=settings.sandbox.helper_image))
+        except FaultError as error:  # a repository's own image may yet have the program
+            say(f"Agents may be unable to start. {error}")
+    crews = (
+        plant.crew("agent-runner", runner.perform, settings.worker.agents),
+        plant.crew("gate", gate.perform, settings.worker.gates),
+    )
+    return [crew.serve for crew in crews if crew.worker in workers]
+
+
+async def _publish(plant: Plant) -> None:
+    publisher = plant.publisher()
+    async with running(plant.crew("publisher", publisher.perform, slots=4).serve()):
+        await publisher.keep_showing()
+
+
+async def _narrate(bus: Bus) -> None:
+    labels = {issue: status.label for issue, status in (await bus.issues()).items()}
+
+    async def look() -> None:
+        for issue, status in (await bus.issues()).items():
+            if labels.get(issue) != status.label:
+                labels[issue] = status.label
+                say(f"{issue}  {status.label}  {status.reason or ''}")
+
+    await bus.keep_up(look, _NARRATE_EVERY_S)
+
+
+class _Narrator(logging.Handler):
+    """Nobody waits on a server's exit code, so its warnings go to standard error too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def _api_token(home: Home) -> str:
+    file = token_file(home)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if not file.exists():
+        file.touch(mode=0o600)
+        file.write_text(secrets.token_urlsafe(32))
+    if not (token := file.read_text(encoding="utf-8-sig").strip()):
+        raise FaultError(f"The API token in {file} is empty", "Delete the file to get a new one.")
+    return token
+
+
+def _bind(home: Home, listen: str | None) -> socket.socket:
+    listen = listen or home.settings.server.listen
+    host, _, port = listen.rpartition(":")
+    try:
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        listener = socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
+    except (OSError, ValueError, OverflowError) as error:
+        raise FaultError(
+            f"Cannot listen on {listen} ({error})", "Give a free HOST:PORT with --listen."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
+    local = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+    url = f"http://{local}:{listener.getsockname()[1]}"
+    url_file(home).parent.mkdir(exist_ok=True)
+    url_file(home).write_text(url)
+    say(f"Listening on {url}; the API's token is in {token_file(home)}.")
+    return listener

@@ -1,0 +1,77 @@
+"""The one way in. A command, a label, a review and the API all end here, and so in the log."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from machinist_events.bus import Bus
+from machinist_events.faults import FaultError
+from machinist_events.issue import IssueRef
+from machinist_events.policy import Policy
+from machinist_events.schema import ApprovalNoted, Refused
+from machinist_events.story import Story
+from machinist_github.errors import GitHubError
+from machinist_intake.admission import Admission, Request
+from machinist_intake.approval import Approved, RefusedError, verify
+
+type Preflight = Callable[[Policy], Awaitable[None]]
+
+
+def new_job() -> str:
+    return f"job_{secrets.token_hex(12)}"
+
+
+@dataclass(frozen=True)
+class Reception:
+    bus: Bus
+    admission: Admission
+    _turns: WeakValueDictionary[IssueRef, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    async def admit(
+        self, request: Request, preflight: Preflight | None = None, approved: Approved | None = None
+    ) -> Story | None:
+        """Returns once the outcome is in the log; None if the trigger's label is not on."""
+        issue, desk = request.issue, self.bus.desk
+        async with self._turns.setdefault(issue, asyncio.Lock()):
+            try:
+                if request.trigger:
+                    repository = self.admission.github.repository(issue.repository)
+                    if not (approved := await verify(repository, issue.number, request.trigger)):
+                        return None
+                await self._take_on(request, approved, preflight)
+            except RefusedError as error:
+                refused = Refused(actor=error.actor, approval=error.approval, why=str(error))
+                await desk.tell("intake", issue, refused)
+                raise
+            if approved and approved.approval:  # in case it assigned nothing
+                noted = ApprovalNoted(actor=approved.actor, approval=approved.approval)
+                await desk.tell("intake", issue, noted)
+            return await desk.recall("intake", issue)
+
+    async def _take_on(
+        self, request: Request, approved: Approved | None, preflight: Preflight | None
+    ) -> None:
+        issue = request.issue
+        story = await self.bus.desk.recall("intake", issue)
+        working = story is not None and story.rest is None
+        if request.job and working and story and (story.job or await self._has_live_run(issue)):
+            return
+        try:
+            event = await self.admission.consider(request, story, approved)
+            if preflight:
+                await preflight(event.policy)
+        except FaultError as error:
+            # Our own trouble with GitHub is no answer to a person: their label stays, for later.
+            is_final = error.fault.kind == "permanent" and not isinstance(error, GitHubError)
+            if not (is_final and approved and approved.approval):
+                raise
+            remedy = f"{error.fault.remedy} Then add {approved.approval.label} again."
+            raise RefusedError(
+                approved.actor, approved.approval, error.fault.cause, remedy
+            ) from error
+        await self.bus.desk.tell("intake", issue, event)
+
+    async def _has_live_run(self, issue: IssueRef) -> bool:
+        return await self.bus.desk_of(issue).is_attended(issue)

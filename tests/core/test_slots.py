@@ -1,0 +1,34 @@
+from copy import replace
+
+from machinist_events.issue import IssueRef
+from machinist_events.status import Status
+from machinist_orchestrator.core.slots import next_in_line
+from tests.core.table import assigned
+
+WORKING = Status.of(assigned().run)
+
+
+def turns(*queue, slots):
+    """The order in which issues, given as (repository, priority), start; the oldest ends first."""
+    statuses = {
+        IssueRef(name, n): replace(WORKING, label="machinist:queued", priority=p, run=f"{n:03}")
+        for n, (name, p) in enumerate(queue)
+    }
+    started, last_turns = [], {}
+    while statuses:
+        if issue := next_in_line(statuses, slots, last_turns):
+            started.append(issue)
+            statuses[issue], last_turns[issue.repository] = WORKING, len(started)
+            assert list(statuses.values()).count(WORKING) <= slots
+        else:
+            del statuses[next(each for each in started if each in statuses)]
+    return [issue.number for issue in started]
+
+
+def test_a_busy_repository_does_not_starve_a_quiet_one():
+    queue = [("a/busy", 2)] * 4 + [("a/quiet", 2)] * 2
+    assert turns(*queue, slots=1) == turns(*queue, slots=3) == [0, 4, 1, 5, 2, 3]
+
+
+def test_priority_comes_first():
+    assert turns(("a/a", 3), ("a/b", 2), ("a/a", 0), ("a/a", 0), slots=1) == [2, 3, 1, 0]
