@@ -15,7 +15,7 @@ from machinist_cli.follow import Follower
 from machinist_events import chain
 from machinist_events.bus import Bus
 from machinist_events.issue import IssueRef
-from machinist_events.log import MESSAGE_BYTES_MAX, STREAM, Position
+from machinist_events.log import MESSAGE_BYTES_MAX, Position
 from machinist_events.outages import OUTAGES
 from machinist_events.schema import Assigned, Decided, Event
 from machinist_orchestrator.core.evolve import fold
@@ -59,12 +59,9 @@ class Archive:
         return cls(commits, frozenset(hashlib.sha256(line).hexdigest() for line in lines), bundle)
 
     async def restore(self, bus: Bus, issue: IssueRef) -> None:
-        """Into an empty log, byte for byte, so that every hash ever quoted still holds."""
         if self.bundle is not None:
             await bus.blobs.put(self.bundle)
-        [subject] = (each.replace("*", issue.key) for each in STREAM.subjects or [])
-        for commit in self.commits:
-            await bus.client.jetstream().publish(subject, commit)
+        await bus.log.restore(issue, self.commits)
 
 
 def _run_of(events: list[Event], issue: IssueRef) -> Run:

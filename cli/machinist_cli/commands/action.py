@@ -10,7 +10,6 @@ from machinist_cli.actions.archive import saving
 from machinist_cli.actions.artifacts import newest_archive
 from machinist_cli.commands.run import carry_out, conclude
 from machinist_cli.home import Home
-from machinist_cli.onboarding.workflow import PULLS_REMEDY
 from machinist_cli.terminal import say
 from machinist_cli.wiring import open_plant
 from machinist_config.settings import Settings, Trigger
@@ -23,7 +22,6 @@ from machinist_orchestrator.core.state import Run
 from machinist_screening.markdown import render
 
 _NEEDS_HUMAN = 3
-_PULLS_FORBIDDEN = "GitHub Actions is not permitted to create"
 
 
 async def main(arguments: Namespace) -> int:
@@ -86,8 +84,6 @@ def _report(run: Run, unshown: Fault | None) -> None:
     if status.pushed_sha:
         facts.append(render(t"- Head: {status.pushed_sha:code}"))
     facts.append(render(t"- Repairs: {status.repairs}\n- Tokens: {run.tokens_spent:,}"))
-    if _PULLS_FORBIDDEN in (status.reason or ""):
-        facts.append(render(t"- {PULLS_REMEDY}"))
     if unshown:
         facts.append(render(t"- The issue does not show this yet. {unshown}"))
     job.summarise(

@@ -17,6 +17,7 @@ from machinist_cli.terminal import say
 from machinist_config import repository
 from machinist_config.settings import Trigger, executor_of
 from machinist_events.faults import FaultError
+from machinist_github.errors import ACTIONS_PULLS_REMEDY
 from machinist_github.session import open_github
 from machinist_screening.text import one_line
 
@@ -124,7 +125,7 @@ class _Onboarding:
                 "Push a copy of Machinist to GitHub, and set this repository's Actions variable "
                 f"{workflow.VARIABLE} to its owner/name."
             )
-        self.left += [f"Set the Actions secret {_KEYS[executor]}.", workflow.PULLS_REMEDY]
+        self.left += [f"Set the Actions secret {_KEYS[executor]}.", ACTIONS_PULLS_REMEDY]
 
     def configure(self, name: str | None) -> None:
         path, settings = self.home.path / "config.toml", self.home.settings

@@ -12,11 +12,6 @@ from machinist_github.addresses import parse_remote, web_host
 
 FILE = ".github/workflows/machinist.yml"
 VARIABLE = "MACHINIST_REPOSITORY"
-PULLS_REMEDY = (
-    "Set the secret MACHINIST_TOKEN to a personal token, whose pull requests also start your "
-    'checks. Or turn on "Allow GitHub Actions to create and approve pull requests" in the '
-    "repository's settings, under Actions."
-)
 
 _FROM_VARIABLE = """\
       - name: Require the repository that holds Machinist

@@ -1,6 +1,6 @@
 """One subject per issue, one message per commit. Appends are conditional; loads check the chain."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from nats.js import JetStreamContext, api
@@ -40,7 +40,17 @@ class Log:
     async def append(
         self, issue: IssueRef, after: Position, events: Sequence[Event], at_ms: int
     ) -> Position:
-        data, tip = chain.extend(after.tip, events, at_ms)
+        return await self._store(issue, after, *chain.extend(after.tip, events, at_ms))
+
+    async def restore(self, issue: IssueRef, commits: Iterable[bytes]) -> None:
+        """Into an empty log, byte for byte, so that every hash ever quoted still holds."""
+        end = Position()
+        for data in commits:
+            end = await self._store(issue, end, data, chain.follow(end.tip, data)[1])
+
+    async def _store(
+        self, issue: IssueRef, after: Position, data: bytes, tip: chain.Tip
+    ) -> Position:
         if len(data) > MESSAGE_BYTES_MAX:
             raise FaultError(
                 f"An event for {issue} is {len(data):,} bytes, over the limit of "

@@ -10,6 +10,11 @@ from machinist_events.faults import FaultError
 from machinist_events.pause import PAUSE_S_MAX
 
 NO_SUCH_APP = "Integration not found"  # comes with a 404
+ACTIONS_PULLS_REMEDY = (
+    "Set the secret MACHINIST_TOKEN to a personal token, whose pull requests also start your "
+    'checks. Or turn on "Allow GitHub Actions to create and approve pull requests" in the '
+    "repository's settings, under Actions."
+)
 _BLIND_PAUSE_S = 60
 
 
@@ -85,6 +90,8 @@ def _message(response: httpx.Response) -> str:
 def _remedy(response: httpx.Response) -> str:
     if response.is_redirect:
         return "The repository or the issue has moved: use its new address."
+    if "Actions is not permitted to create" in _message(response):
+        return ACTIONS_PULLS_REMEDY
     if needed := response.headers.get("x-accepted-github-permissions"):
         return f"Give the token or the App these permissions: {needed}."
     return "Check that it exists, and that the token may write contents, issues and pull requests."
