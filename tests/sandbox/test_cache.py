@@ -62,6 +62,7 @@ async def test_other_commands_variables_or_repositories_have_their_own_entries(
     assert gateway.base_setups == 4
 
 
+@one_kind
 async def test_a_new_base_runs_setup_again_from_the_last_ones_downloads(
     sandbox, gateway, repository
 ):

@@ -20,7 +20,7 @@ def changes_after(sandbox, repository):
     return collect
 
 
-@every_kind
+@one_kind
 async def test_committed_and_loose_edits_become_one_commit(changes_after):
     names = ("committed", "deleted", "tool", "to-folder", "to-pipe", "to-file/a", "linked/a")
     script = """

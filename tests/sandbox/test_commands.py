@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from machinist_events.faults import FaultError
-from tests.sandbox.harness import Sleeper, call, checkout, every_kind, output, run
+from tests.sandbox.harness import Sleeper, call, checkout, every_kind, one_kind, output, run
 
 
 @pytest.fixture
@@ -51,6 +51,7 @@ async def test_time_and_tokens_run_out(workspace):
     assert (spent.exit_code, spent.ended_by) == (None, "budget")
 
 
+@one_kind
 async def test_every_line_is_seen_although_the_middle_of_the_output_is_cut(workspace):
     lines = []
     kept = await output(workspace, "seq 20000; printf end", on_line=lines.append)

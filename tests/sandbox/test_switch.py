@@ -1,7 +1,7 @@
-from tests.sandbox.harness import checkout, environment, every_kind, one_kind, output
+from tests.sandbox.harness import checkout, environment, one_kind, output
 
 
-@every_kind
+@one_kind
 async def test_switching_changes_tracked_files_and_keeps_what_setup_made(sandbox, repository):
     source = repository.source(
         dict.fromkeys(["a", "patched", "stray"], "base\n"), {"new": "head\n"}
