@@ -2,6 +2,7 @@
 
 import tempfile
 from argparse import Namespace
+from copy import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -22,7 +23,7 @@ from machinist_testkit.github.fake import FakeGitHub
 
 
 async def main(_: Namespace) -> int:
-    sandbox = Home.find().settings.sandbox
+    sandbox = replace(Home.find().settings.sandbox, cache_entries=0)  # leave no volume behind
     say("In this demo GitHub and the agents are scripted.")
     say("NATS, git, the sandbox and the gate are real.")
     with tempfile.TemporaryDirectory(prefix="machinist-demo-") as folder, FakeGitHub() as github:

@@ -1,14 +1,13 @@
 """Our own bare copy of a repository. Every process of a home shares it; no sandbox sees it."""
 
-import asyncio
 import base64
-import fcntl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from machinist_config.locks import locked
 from machinist_events.blobs import Blobs
 from machinist_events.issue import Revision
 from machinist_events.story import Story
@@ -19,6 +18,9 @@ from machinist_git.objects import Objects
 class Tokens(Protocol):
     async def __call__(self, repository: str, refused: str | None = None, /) -> str | None:
         """The token to use now, if any. `refused` is one that the server has just turned down."""
+
+
+_WRITER_WAIT_S = 3600
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,7 @@ class Mirrors:
 
 @asynccontextmanager
 async def _alone_in(git_dir: Path) -> AsyncIterator[None]:
-    with (git_dir / "writer").open("w") as lock:
-        while True:  # as long as one fetch, which has its own limit
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.02)
+    async with locked(git_dir / "writer", shared=False, wait_s=_WRITER_WAIT_S):
         for left_by_a_killed_git in (*git_dir.glob("*.lock"), *git_dir.glob("refs/seen/*.lock")):
             left_by_a_killed_git.unlink(missing_ok=True)
         yield

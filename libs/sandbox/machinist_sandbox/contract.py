@@ -10,7 +10,7 @@ from machinist_events.policy import Environment
 from machinist_gateway.permit import ModelAccess, Traffic
 
 type Setup = Literal[
-    "none",  # the bare checkout
+    "none",  # the bare checkout, with no services
     "base",  # what `setup` made at the base commit, under the head's files
     "head",  # that, and `setup` run again on the head with the restricted hosts
 ]

@@ -72,7 +72,7 @@ class LotSandbox:
         self, source: Source, environment: Environment, *, setup: Setup, read_only: bool
     ) -> AsyncIterator[Workspace]:
         if setup == "none":
-            environment = replace(environment, setup=())
+            environment = replace(environment, setup=(), services=frozendict())
         repeats_setup = setup == "head" and bool(environment.setup)
         order = _Order(source, environment, await self._runtime(environment), repeats_setup)
         async with AsyncExitStack() as stack:

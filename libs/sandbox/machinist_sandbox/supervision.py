@@ -33,6 +33,7 @@ _CA_VARIABLES = (
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
+    "npm_config_cafile",
 )
 
 type _Ending = Literal["exit", "grace", "timeout", "memory", "budget"]

@@ -12,6 +12,7 @@ from typing import IO
 
 from docker.types import Mount
 
+from machinist_config.locks import locked
 from machinist_events.faults import FaultError
 from machinist_sandbox.backend import program_folder
 from machinist_sandbox.chores import feed
@@ -19,7 +20,6 @@ from machinist_sandbox.contract import Program
 from machinist_sandbox.docker.engine import Engine
 from machinist_sandbox.docker.helper import Helper
 from machinist_sandbox.inside.install import COMPLETE
-from machinist_sandbox.locks import locked
 from machinist_sandbox.output import Excerpt, last_words
 from machinist_sandbox.tasks import beside, finish
 
