@@ -17,7 +17,8 @@ def test_after_init_and_a_push_all_is_well_and_nothing_is_written(scene, clone):
     its_own = (
         f"{each} ({scene.repo.full_name})" for each in ("permissions", "test command", "labels")
     )
-    subjects = ["configuration", "git", "token", *its_own, "sandbox", "agent (scripted)", "NATS"]
+    subjects = ["configuration", ".machinist.toml", "git", "token", *its_own]
+    subjects += ["sandbox", "agent (scripted)", "NATS"]
     assert list(marks(doctor).items()) == [(subject, "ok") for subject in subjects]
     assert (doctor.stderr, len(scene.github.writes)) == ("", writes)
 
@@ -25,21 +26,22 @@ def test_after_init_and_a_push_all_is_well_and_nothing_is_written(scene, clone):
 def test_every_failure_is_told_with_its_remedy(scene, clone):
     name = scene.repo.full_name
     scene.repo.grant(scene.github.login, "read")
+    (clone / ".machinist.toml").write_text("tests = []")
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         scene.configure(
-            f'[github.repositories]\nshop = "{name}"\ngone = "acme/gone"\n'
+            f'[github.repositories]\ngone = "acme/gone"\n'
             f"[triggers.github.approved]\n"
             f'[nats]\nurl = "nats://user:hunter2hunter2@127.0.0.1:{unanswered.getsockname()[1]}"',
             executor="claude",
         )
-        doctor = scene.start("doctor").exits(2)
+        doctor = scene.start("doctor", cwd=clone).exits(2)
 
     remedies = {
+        ".machinist.toml": "The nearest valid one is `test`",
+        "permissions (acme/gone)": "Check the name",
         f"permissions ({name})": "Use a token with write access",
         f"test command ({name})": "commit and push .machinist.toml",
-        f"labels ({name})": "machinist init",
-        "permissions (acme/gone)": "Check the name",
         "agent (claude)": "ANTHROPIC_API_KEY",
         "NATS": "correct [nats]",
     }
@@ -47,6 +49,7 @@ def test_every_failure_is_told_with_its_remedy(scene, clone):
     for line, (subject, remedy) in zip(failed, remedies.items(), strict=True):
         assert f"{subject}: " in line
         assert remedy in line
+    assert f"note  labels ({name}): Missing machinist:requested" in doctor.stdout
     [complaint] = doctor.stderr.splitlines()
     assert complaint.startswith("machinist: ")
     assert "hunter2" not in doctor.stdout + complaint

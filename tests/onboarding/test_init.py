@@ -20,7 +20,8 @@ def test_it_writes_both_files_and_the_labels_and_is_safe_to_repeat(scene, clone)
     assert colours.keys() >= {"machinist:requested", "priority:p0", "effort:l"}
     assert (colours["machinist:planning"], colours["Machinist:Blocked"]) == ("1d76db", "000000")
     assert (clone / ".claude/skills/machinist/SKILL.md").exists()
-    assert "commit and push" in first.stdout
+    assert "the skill, then commit and push" in first.stdout
+    assert "No tests were found" not in first.stdout
 
     (clone / ".machinist.toml").write_text('test = ["mine"]\n')
     (scene.home / "config.toml").write_text("# mine\n")
@@ -33,17 +34,23 @@ def test_it_writes_both_files_and_the_labels_and_is_safe_to_repeat(scene, clone)
 
 
 def test_without_a_token_it_writes_the_files_and_says_what_is_left(scene, clone, tokenless):
+    (clone / "test_greeting.py").unlink()
+    (clone / "requirements.txt").write_text("pytest")
     said = scene.start("init", "--actions", cwd=clone).exits(0).stdout
     assert (clone / ".machinist.toml").exists()
     assert (clone / ".github/workflows/machinist.yml").exists()
     assert "The labels were not all created: There is no GitHub token" in said
     assert "ANTHROPIC_API_KEY" in said
+    assert "may pass without testing anything" in said
     assert not scene.github.writes
 
 
-def test_outside_a_clone_it_writes_the_configuration_alone(scene):
+def test_outside_a_clone_it_writes_the_configuration_and_what_was_asked_for(scene):
     (scene.home / "config.toml").unlink()
-    assert "This is not a git clone" in scene.start("init").exits(0).stdout
+    done = scene.start("init", "--actions").exits(0)
+    assert "is not a git clone" in done.stdout
+    assert (done.folder / ".github/workflows/machinist.yml").exists()
+    assert not (done.folder / ".machinist.toml").exists()
     assert settings.load(scene.home).triggers.github
     assert not scene.github.writes
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from machinist_cli.onboarding.project import Project, Proposal
+from machinist_cli.onboarding.project import Project
 from machinist_cli.onboarding.proposal import as_toml, propose
 from machinist_config import repository
 from machinist_events.faults import FaultError
@@ -26,7 +26,7 @@ def proposed(request, tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             written = text if request.param == "clean" else "\ufeff" + text.replace("\n", "\r\n")
             (tmp_path / name).write_text(written)
-        best, *_ = propose(Project(tmp_path, frozenset(files))) or [Proposal(tool="")]
+        best, *_ = propose(Project(tmp_path, frozenset(files)))
         return repository.read(as_toml(best).encode(), repository.FILE)
 
     return read
@@ -118,6 +118,7 @@ def test_other_toolchains_get_their_own_commands(proposed, files, setup, test):
     ("files", "test"),
     [
         ({"Makefile": "CC := cc\n\ntest: all\n\t@echo Testing\n\n\t./check\n"}, "make test"),
+        ({"Makefile": "test:\n\t./check\n", "go.mod": ""}, "make test"),
         ({"Makefile": "test: unit\nunit: ; ./check\n"}, "make test"),
         ({"Makefile": "test:\n\t./check\n", "test/a.c": ""}, "make --always-make test"),
         ({"Makefile": ".PHONY: test\ntest:\n\t./check\n", "test/a.c": ""}, "make test"),
@@ -140,28 +141,44 @@ def test_tests_are_found_where_they_are(proposed, files, test):
     "files",
     [
         {"README.md": ""},
-        {"pyproject.toml": BUILT, "tests/test_empty.py": ""},
-        package(),
+        {"pyproject.toml": BUILT},
         package('echo "Error: no test specified" && exit 1') | NODE_TEST,
         package('echo "none; yet"') | NODE_TEST,
         package("exit 0") | NODE_TEST,
         package("jest || true") | NODE_TEST,
-        {"go.mod": "", "main.go": ""},
-        {"Cargo.toml": "", "src/main.rs": "fn main() {}"},
-        {"pom.xml": "", "src/main/java/A.java": ""},
         {"Makefile": ".PHONY: test\ntest:\n\nbuild:\n\tcc a.c\n"},
         {"Makefile": "test: build\n\t@echo done\nbuild:\n\tcc a.c\n"},
         {"Makefile": "test:\n\t-./check\n"},
         {"Makefile": "test := yes\nlatest:\n\t./fetch\n"},
     ],
 )
-def test_no_command_is_proposed_that_would_pass_without_testing(proposed, files):
+def test_no_command_is_invented_and_none_proposed_that_cannot_fail(proposed, files):
     assert proposed(files).test is None
+
+
+@pytest.mark.parametrize(
+    ("files", "test"),
+    [
+        ({"pyproject.toml": BUILT, "tests/test_empty.py": ""}, PYTEST),
+        ({"pyproject.toml": BUILT + "[tool.pytest]\n"}, PYTEST),
+        (package("node check.js") | {"check.js": ""}, "npm test"),
+        ({"go.mod": "", "main.go": ""}, "go test ./..."),
+        ({"Cargo.toml": "", "src/main.rs": "fn main() {}"}, "cargo test --workspace"),
+        ({"pom.xml": "", "src/main/java/A.java": ""}, "mvn --batch-mode test -DskipTests=false"),
+    ],
+)
+def test_a_repositorys_own_command_is_proposed_even_if_no_test_is_seen(
+    proposed, tmp_path, files, test
+):
+    assert proposed(files).test == (test,)
+    assert not propose(Project(tmp_path, frozenset(files)))[0].has_tests
 
 
 def test_the_toolchain_that_has_tests_decides_the_image(proposed):
     settings = proposed({"requirements.txt": "mkdocs"} | package() | NODE_TEST)
     assert (settings.test, settings.image) == (("npm test",), "node:26")
+    settings = proposed(package() | {"go.mod": "", "a_test.go": "func TestA() {}"})
+    assert (settings.test, settings.image) == (("go test ./...",), "golang:1")
 
 
 @pytest.mark.parametrize(

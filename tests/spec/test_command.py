@@ -18,6 +18,7 @@ from tests.real.vendors import serving
 
 REQUEST = "Greet the world.\nKeep <greeting> under 20_000 bytes & add *no* dependency."
 SPEC = PLAIN_ANSWERS["spec"]
+BLANK = {name: value[:0] for name, value in SPEC.items() if name != "questions"}
 DRAFT = "# Greet\nPriority: P1\nEffort: S\n## Problem\nIt is shy.\n## Acceptance criteria\n- Hi.\n"
 # Answers with what it was told, and fails unless the checkout is there and read-only.
 ECHO = f"""grep -q hello greeting.txt && ! touch greeting.txt && python3 -c '
@@ -91,7 +92,7 @@ def test_yes_files_a_labelled_issue_with_the_request_and_the_open_questions(scen
 
 
 def test_piped_answers_reach_the_agent_and_the_issue(scene, spec):
-    unsure = asking("Which world?", "Loudly?", acceptance_criteria=[])
+    unsure = asking("Which world?", "Loudly?", **BLANK)
     scene.agents(spec=[unsure, Turn(shell=ECHO)])
     spec("Greet the world.", typed="\ufeffOnly Mars.\r\n\r\nY\r\n")
     [issue] = filed(scene)
@@ -127,21 +128,19 @@ def test_an_invalid_answer_is_retried_with_the_reason(scene, spec):
     assert "no acceptance criteria" in told(filed(scene)[0])["previous_attempt"]
 
 
-@pytest.mark.parametrize(
-    ("turn", "cause"),
-    [
-        (asking("What?", acceptance_criteria=[]), "no acceptance criteria"),
-        (Turn(answer=RawText("Sure!")), "not JSON"),
-    ],
-)
-def test_an_answer_that_stays_invalid_is_refused(scene, spec, turn, cause):
-    scene.agents(spec=turn)
-    said = spec(REQUEST, "--yes", code=1)
-    assert said.count("Trying again") == 2
-    assert cause in said.splitlines()[-1]
-    assert f"--draft {saved(scene)}" in said
-    assert REQUEST in saved(scene).read_text()
-    assert scene.github.writes == []
+def test_an_answer_that_stays_invalid_is_refused_and_the_draft_goes_on(scene, spec):
+    def refused(turn, *arguments):
+        scene.agents(spec=turn)
+        said = spec(*arguments, "--yes", code=1)
+        assert said.count("Trying again") == 2
+        assert f"--draft {saved(scene)}" in said
+        assert REQUEST in saved(scene).read_text()
+        assert scene.github.writes == []
+        return said.splitlines()[-1]
+
+    assert "not JSON" in refused(Turn(answer=RawText("Sure!")), REQUEST)
+    no_criteria = asking("What?", acceptance_criteria=[])
+    assert "no acceptance criteria" in refused(no_criteria, "--draft", saved(scene))
 
 
 def test_an_edit_is_validated_again_and_the_users_own_file_is_left_alone(scene, spec, draft):
@@ -171,9 +170,10 @@ def test_a_missing_editor_a_blank_line_and_quitting_file_nothing(scene, spec, dr
     assert scene.github.writes == []
 
 
-def test_a_filing_whose_reply_is_lost_is_found(scene, spec, draft):
+def test_a_filing_whose_reply_is_lost_is_found_and_its_dropped_labels_reported(scene, spec, draft):
+    scene.repo.grant(scene.github.login, "read")
     scene.github.on("POST", "*/issues").fail_after_landing()
-    spec("--draft", draft, "--yes")
+    assert "did not apply priority:p1 and effort:s" in spec("--draft", draft, "--yes")
     assert len(filed(scene)) == 1
 
 
@@ -188,16 +188,12 @@ def test_a_failed_filing_is_looked_for_before_it_is_repeated(scene, spec, draft,
     assert len(filed(scene)) == 1
 
 
-def test_dropped_labels_are_reported(scene, spec, draft):
-    scene.repo.grant(scene.github.login, "read")
-    assert "did not apply priority:p1 and effort:s" in spec("--draft", draft, "--yes")
-
-
 def test_bad_input_is_refused_before_any_call(scene, spec, draft):
     draft.write_text(DRAFT.replace("Effort", "Repository: acme/other\nEffort"))
     assert "empty" in spec(" \n", code=2)
     assert "Cannot read" in spec("--draft", "absent.md", code=2)
     assert "not a clone of" in spec("--draft", draft, "--repo", ".", code=2)
+    assert "name one with --repo" in spec(REQUEST, "--repo", scene.folder, code=2)
     assert scene.github.exchanges == []
 
 

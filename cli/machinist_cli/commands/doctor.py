@@ -12,6 +12,7 @@ from machinist_cli.onboarding.checkup import Checkup
 from machinist_cli.onboarding.project import ask_git, clone_root
 from machinist_cli.terminal import complain
 from machinist_cli.wiring import open_workshop
+from machinist_config import repository
 from machinist_config.gateway import GatewaySettings
 from machinist_events.faults import FaultError
 from machinist_events.policy import Environment
@@ -28,6 +29,10 @@ async def main(arguments: Namespace) -> int:
             str(f) for name in ("config", "worker") if (f := home.path / f"{name}.toml").exists()
         ]
         line.text = " and ".join(found) or f"the defaults; {home.path} has no config.toml"
+    if clone and (own := clone / repository.FILE).is_file():
+        with checkup.check(repository.FILE) as line:
+            repository.read(own.read_bytes(), str(own))
+            line.text = "this clone's copy is valid"
     with checkup.check("git") as line:
         if not (version := ask_git(Path("/"), "--version")):
             raise FaultError("git is not on PATH", "Install it.")

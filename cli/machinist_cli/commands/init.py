@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from machinist_cli import target
 from machinist_cli.home import Home
 from machinist_cli.onboarding import labels, proposal, workflow
-from machinist_cli.onboarding.project import Project, Proposal, clone_root
-from machinist_cli.onboarding.scope import covers, trigger_labels
+from machinist_cli.onboarding.project import Project, clone_root
+from machinist_cli.onboarding.scope import covers, repositories_of, trigger_labels
 from machinist_cli.skill.install import install_skill
 from machinist_cli.terminal import say
 from machinist_config import repository
@@ -42,18 +41,12 @@ async def main(arguments: Namespace) -> int:
     if clone:
         with onboarding.part(f"{repository.FILE} was not written"):
             onboarding.describe(clone)
-        if arguments.actions:
-            onboarding.add_workflow(clone)
-        if arguments.skill:
-            with onboarding.part("The skill was not installed"):
-                for path in install_skill(clone):
-                    _tell(f"Wrote {path}")
-        name = onboarding.name_of(clone)
-    else:
-        onboarding.left.append(
-            "This is not a git clone. Run `machinist init` again in one, or with --repo PATH, "
-            "for the repository's files and its labels."
-        )
+    if arguments.actions:
+        onboarding.add_workflow(clone or Path.cwd())
+    if arguments.skill:
+        onboarding.add_skill(clone or Path.cwd())
+    with onboarding.part("No repository was set up"):
+        name = repositories_of(str(clone or "."), onboarding.home.settings)[0]
     onboarding.configure(name)
     if name:
         with onboarding.part(
@@ -81,13 +74,6 @@ class _Onboarding:
         except* FaultError as errors:
             self.left.append(f"{failure}: {errors.exceptions[0]}{then}")
 
-    def name_of(self, clone: Path) -> str | None:
-        try:
-            return target.repositories(str(clone), self.home.settings)[0]
-        except FaultError as error:
-            self.left.append(f"{error.fault.cause}. Add one, then run `machinist init` again.")
-            return None
-
     def describe(self, clone: Path) -> None:
         path = clone / repository.FILE
         if path.is_file():
@@ -96,7 +82,7 @@ class _Onboarding:
                 if not repository.read(path.read_bytes(), str(path)).test:
                     self.left.append(f"Set `test` in {repository.FILE}: no run starts without it.")
             return
-        best, *others = proposal.propose(Project.at(clone)) or [Proposal(tool="")]
+        best, *others = proposal.propose(Project.at(clone))
         if not self._add(clone, repository.FILE, proposal.as_toml(best)):
             return
         for key, commands in (("setup", best.setup), ("test", best.test)):
@@ -106,11 +92,16 @@ class _Onboarding:
             self.left.append(
                 f"No tests were found. Set `test` in {repository.FILE}: no run starts without it."
             )
+        elif not best.has_tests:
+            self.left.append(
+                f"No tests were found, so `test` in {repository.FILE} may pass without testing "
+                "anything. Check it, or add a first test."
+            )
         self.left += [
             f"The {other.tool} tests are left out. To run them too, choose an `image` with both "
             f"toolchains, and add `{' && '.join((*other.setup, *other.test))}`."
             for other in others
-            if other.test
+            if other.has_tests
         ]
 
     def add_workflow(self, clone: Path) -> None:
@@ -126,6 +117,13 @@ class _Onboarding:
                 f"{workflow.VARIABLE} to its owner/name."
             )
         self.left += [f"Set the Actions secret {_KEYS[executor]}.", ACTIONS_PULLS_REMEDY]
+
+    def add_skill(self, clone: Path) -> None:
+        written = install_skill(clone)
+        for path in written:
+            _tell(f"Wrote {path}")
+        if written:
+            self._uncommitted.append("the skill")
 
     def configure(self, name: str | None) -> None:
         path, settings = self.home.path / "config.toml", self.home.settings
@@ -145,6 +143,8 @@ class _Onboarding:
         async with open_github(self.home.settings.github, "write", say) as github:
             there = github.repository(name)
             missing = await labels.missing(there, self.home.settings)
+            if missing:
+                say(f"Creating {len(missing)} labels on {name}.")  # writes are paced
             for label, looks in missing.items():
                 await there.create_label(label, *looks)
         _tell(

@@ -7,8 +7,8 @@ from copy import replace
 from functools import partial
 from pathlib import Path
 
-from machinist_cli import target
 from machinist_cli.home import Home
+from machinist_cli.onboarding.scope import repositories_of
 from machinist_cli.spec import console
 from machinist_cli.spec.agent import open_drafter
 from machinist_cli.spec.draft import Draft, clean, read, write
@@ -57,8 +57,8 @@ async def _agree(
     drafter = partial(open_drafter, home, github, about, file)
     interview = Interview(file, drafter, home.settings.limits.attempts)
     try:
-        if arguments.draft is None:
-            await interview.hold(file.load(), may_ask=not arguments.yes)
+        if (draft := file.load()).is_only_a_request:
+            await interview.hold(draft, may_ask=not arguments.yes)
         if not arguments.yes:
             return await review(file, about.full_name, interview)
     except EOFError as error:
@@ -81,10 +81,10 @@ def _from_request(request: str) -> Draft:
 
 def _repository(draft: Draft, clone: str | None, settings: Settings) -> str:
     if not (name := draft.repository):
-        return target.repositories(clone or ".", settings)[0]
+        return repositories_of(clone or ".", settings)[0]
     if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", name, re.ASCII):
         raise FaultError(f"The draft's repository {name!r} is not owner/name", "Correct it.")
-    if clone and name.casefold() not in map(str.casefold, target.repositories(clone, settings)):
+    if clone and name.casefold() not in map(str.casefold, repositories_of(clone, settings)):
         raise FaultError(
             f"The draft is for {name}, which {clone} is not a clone of",
             "Correct its Repository line, or --repo.",

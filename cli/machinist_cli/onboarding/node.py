@@ -24,12 +24,12 @@ def propose(project: Project) -> Proposal | None:
         return None
     root = _read(project, "package.json")
     tool, program, install = _manager(project, root)
-    folders = [""] if _has_tests(project, "") else []
+    folders = [""] if _has_script(project, "") else []
     if not folders and (root.workspaces or "pnpm-workspace.yaml" in project.files):
         members = (
             f"{PurePosixPath(name).parent}/" for name in project.matching(r"/package\.json$")
         )
-        folders = [folder for folder in members if _has_tests(project, folder)]
+        folders = [it for it in members if _has_script(project, it) and _has_tests(project, it)]
     env = frozendict(CI="true")  # or some runners would wait for changes
     if "@yarnpkg" in program:  # it takes no notice of `https_proxy`
         env |= {"YARN_HTTPS_PROXY": f"http://127.0.0.1:{GATEWAY_PORT}"}
@@ -40,6 +40,7 @@ def propose(project: Project) -> Proposal | None:
             f"cd {shlex.quote(f'./{folder}')} && {program} test" if folder else f"{program} test"
             for folder in folders
         ),
+        has_tests=any(_has_tests(project, folder) for folder in folders),
         image="node:26",
         env=env,
     )
@@ -62,15 +63,14 @@ def _manager(project: Project, root: _Manifest) -> tuple[str, str, str]:
     return "npm", "npm", "ci" if is_locked else "install --no-package-lock"
 
 
-def _has_tests(project: Project, folder: str) -> bool:
-    """`node --test` and `--passWithNoTests` pass on nothing, so a script is not enough."""
+def _has_script(project: Project, folder: str) -> bool:
     script = _read(project, f"{folder}package.json").scripts.get("test")
-    files = (name for name in project.files if name.startswith(folder))
-    return (
-        isinstance(script, str)
-        and can_fail(script)
-        and any(re.search(_TEST_FILE, name.removeprefix(folder)) for name in files)
-    )
+    return isinstance(script, str) and can_fail(script)
+
+
+def _has_tests(project: Project, folder: str) -> bool:
+    files = (name.removeprefix(folder) for name in project.files if name.startswith(folder))
+    return any(re.search(_TEST_FILE, name) for name in files)
 
 
 def _read(project: Project, name: str) -> _Manifest:

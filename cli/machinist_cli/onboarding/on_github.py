@@ -4,11 +4,10 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from machinist_cli import target
 from machinist_cli.home import Home
 from machinist_cli.onboarding import labels
 from machinist_cli.onboarding.checkup import Checkup, Line
-from machinist_cli.onboarding.scope import covers, trigger_labels
+from machinist_cli.onboarding.scope import covers, repositories_of
 from machinist_cli.terminal import say
 from machinist_config import repository
 from machinist_config.repository import RepositorySettings
@@ -48,14 +47,15 @@ async def check_github(
 def _repositories(checkup: Checkup, home: Home, clone: Path | None, *, is_named: bool) -> list[str]:
     """The configured ones, and the clone's unless we merely happen to be standing in it."""
     names = list(home.settings.github.repositories.values())
-    try:
-        own = target.repositories(str(clone), home.settings)[:1] if clone else []
-    except FaultError as error:
-        own = []
-        if is_named:
-            with checkup.check("permissions"):
-                raise FaultError(error.fault.cause, "Add one, or correct --repo.") from error
-    names += [name for name in own if is_named or not names or covers(names, name)]
+    if clone:
+        is_meant = is_named or not names or (clone / repository.FILE).exists()
+        try:
+            own = repositories_of(str(clone), home.settings)[0]
+            names += [own] if is_meant or covers(names, own) else []
+        except FaultError:
+            if is_named:
+                with checkup.check("permissions"):
+                    raise
     return list({name.casefold(): name for name in names}.values())
 
 
@@ -126,17 +126,13 @@ class _Visit:
         if not (commands := list(filter(str.strip, chosen.test or ()))):
             raise FaultError(
                 f"There is none on {base}",
-                f"Run `machinist init` in a clone, then commit and push {repository.FILE}.",
+                f"Set `test`, as `machinist init` does, then commit and push {repository.FILE}.",
             )
         line.text = "; ".join(commands)
 
     async def _labels(self, name: str, line: Line) -> None:
-        settings = self.home.settings
-        missing = await labels.missing(self.github.repository(name), settings)
         line.text = "all there"
-        if missing:
-            lack = FaultError(f"Missing {', '.join(missing)}", "Run `machinist init` in a clone.")
-            # A person must find the approval to add it. We make the others when we need them.
-            if missing.keys() & trigger_labels(settings):
-                raise lack
-            line.text, line.mark = str(lack), "note"
+        # No run fails for want of one: a label is made when it is first used.
+        if missing := await labels.missing(self.github.repository(name), self.home.settings):
+            line.text = f"Missing {', '.join(missing)}. Run `machinist init` in a clone."
+            line.mark = "note"

@@ -21,7 +21,8 @@ _FORGIVING = re.compile(r"\|\|\s*(?:true|:|echo\b[^;&]*|exit 0)\s*$|;\s*(?:true|
 class Proposal:
     tool: str
     setup: tuple[str, ...] = ()
-    test: tuple[str, ...] = ()  # empty unless there are tests for it to run
+    test: tuple[str, ...] = ()
+    has_tests: bool = False  # whether we saw any for `test` to run
     image: str | None = None
     env: frozendict[str, str] = frozendict()
 

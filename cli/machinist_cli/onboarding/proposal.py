@@ -1,4 +1,4 @@
-"""A first `.machinist.toml`. A test command is proposed only where it has tests to run."""
+"""A first `.machinist.toml`. A test command comes from the repository, and is never invented."""
 
 import json
 import re
@@ -9,19 +9,62 @@ from machinist_cli.onboarding.project import Project, Proposal, can_fail
 from machinist_sandbox.backend import GATEWAY_PORT
 
 _RULE = re.compile(r"(?m)^([^\s#:=][^#:=\n]*)::?(?![:=])([^\n]*)((?:\n(?:\t.*|#.*|(?=\n)))*)")
+# By manifest: the files that may hold tests, the words that mark one, and what to propose.
+_CONVENTIONS = {
+    "go.mod": (
+        r"_test\.go$",
+        r"(?m)^func (Test|Example|Fuzz)",
+        Proposal(
+            tool="Go",
+            setup=("go mod download",),
+            test=("go test ./...",),
+            image="golang:1",
+            env=frozendict(GOPATH=""),  # back under the home: the image's own folder is not kept
+        ),
+    ),
+    "Cargo.toml": (
+        r"\.rs$",
+        r"#\[(\w+::)*(rs)?test\b",
+        Proposal(
+            tool="Cargo",
+            setup=("cargo fetch",),
+            test=("cargo test --workspace",),
+            image="rust:1",
+            env=frozendict(CARGO_HOME=""),  # as for Go
+        ),
+    ),
+    "pom.xml": (
+        r"(^|/)src/test/(.*/)?(Test\w*|\w*(Tests?|TestCase))\.\w+$",
+        r"",
+        Proposal(
+            tool="Maven",
+            setup=("mvn --batch-mode test-compile",),
+            test=("mvn --batch-mode test -DskipTests=false",),
+            image="maven:3",
+            env=frozendict(  # Java takes no notice of `https_proxy`
+                MAVEN_OPTS=f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={GATEWAY_PORT} "
+                "-Daether.connector.http.useSystemProperties=true"
+            ),
+        ),
+    ),
+}
 
 
 def propose(project: Project) -> list[Proposal]:
-    """One for each toolchain, the best first. They do not add up, as an image holds one."""
-    readers = (python.propose, node.propose, _go, _cargo, _maven)
-    found = [proposal for read in readers if (proposal := read(project))]
-    found.sort(key=lambda proposal: not proposal.test)
-    best = found[0] if found else Proposal(tool="make")
-    if best.test or not (command := _make(project)):
-        return found
-    if any(".venv" in line or "/uv " in line for line in best.setup):
-        command = f". .venv/bin/activate && {command}"
-    return [replace(best, test=(command,)), *found[1:]]
+    """At least one, the best first. They do not add up, as an image holds one toolchain."""
+    found = list(filter(None, (python.propose(project), node.propose(project))))
+    found += [
+        replace(proposal, has_tests=project.holds(files, words))
+        for manifest, (files, words, proposal) in _CONVENTIONS.items()
+        if manifest in project.files
+    ]
+    found.sort(key=lambda proposal: (not proposal.has_tests, not proposal.test))
+    best, *others = found or [Proposal(tool="make")]
+    if not best.has_tests and (command := _make(project)):
+        if any(".venv" in line or "/uv " in line for line in best.setup):
+            command = f". .venv/bin/activate && {command}"
+        best = replace(best, test=(command,), has_tests=True)
+    return [best, *others]
 
 
 def as_toml(proposal: Proposal) -> str:
@@ -47,48 +90,6 @@ def _array(commands: tuple[str, ...]) -> str:
     if len(commands) < 2:
         return f"[{''.join(map(quoted, commands))}]"
     return "[\n" + "".join(f"  {quoted(command)},\n" for command in commands) + "]"
-
-
-def _go(project: Project) -> Proposal | None:
-    if "go.mod" not in project.files:
-        return None
-    has_tests = project.holds(r"_test\.go$", r"(?m)^func (Test|Example|Fuzz)")
-    return Proposal(
-        tool="Go",
-        setup=("go mod download",),
-        test=("go test ./...",) if has_tests else (),
-        image="golang:1",
-        env=frozendict(GOPATH=""),  # back under the home: the image's own folder is not kept
-    )
-
-
-def _cargo(project: Project) -> Proposal | None:
-    if "Cargo.toml" not in project.files:
-        return None
-    has_tests = project.holds(r"\.rs$", r"#\[(\w+::)*(rs)?test\b")
-    return Proposal(
-        tool="Cargo",
-        setup=("cargo fetch",),
-        test=("cargo test --workspace",) if has_tests else (),
-        image="rust:1",
-        env=frozendict(CARGO_HOME=""),  # as for Go
-    )
-
-
-def _maven(project: Project) -> Proposal | None:
-    if "pom.xml" not in project.files:
-        return None
-    has_tests = project.matching(r"(^|/)src/test/(.*/)?(Test\w*|\w*(Tests?|TestCase))\.\w+$")
-    return Proposal(
-        tool="Maven",
-        setup=("mvn --batch-mode test-compile",),
-        test=("mvn --batch-mode test -DskipTests=false",) if has_tests else (),
-        image="maven:3",
-        env=frozendict(  # Java takes no notice of `https_proxy`
-            MAVEN_OPTS=f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={GATEWAY_PORT} "
-            "-Daether.connector.http.useSystemProperties=true"
-        ),
-    )
 
 
 def _make(project: Project) -> str | None:

@@ -12,6 +12,9 @@ from machinist_cli.onboarding.project import Project, Proposal
 
 _VENV = "python3 -m venv .venv"
 _TOOLS = "~/.cache/installer"  # apart from `.venv`, from which the tool would remove itself
+_TEST_FILE = r"(^|/)(test[^/]*|[^/]*_test)\.py$"
+_PYTEST_FILE = r"(^|/)(test_[^/]*|[^/]*_test)\.py$"
+_CASE = r"(?m)^[ \t]*(async )?def test"
 _FOR_TESTS = ("test", "tests", "testing")
 _FOR_DEVELOPERS = ("dev", "develop", "development")
 
@@ -38,31 +41,31 @@ class _Manifest(Struct, frozen=True, rename="kebab"):
 
 
 def propose(project: Project) -> Proposal | None:
-    test = _test(project)
-    if not (test or project.matching(r"^(pyproject\.toml|setup\.py|requirements\.txt)$")):
+    has_tests = project.holds(_TEST_FILE, _CASE)
+    if not (has_tests or project.files & {"pyproject.toml", "setup.py", "requirements.txt"}):
         return None
+    test = _test(project, has_tests)
     manifest = project.parsed("pyproject.toml", msgspec.toml.decode, _Manifest, "")
     runner = ["pytest"] if any("pytest" in command for command in test) else []
     is_package = manifest.build_system is not None or bool(project.matching(r"^(setup\.py$|src/)"))
     if "poetry.lock" in project.files or (manifest.tool.poetry and "uv.lock" not in project.files):
-        return Proposal(tool="Poetry", setup=_with_poetry(project, manifest, runner), test=test)
+        tool, setup = "Poetry", _with_poetry(project, manifest, runner)
     # pip finds a project's dependencies by building it, which an application may not bear.
-    if "uv.lock" in project.files or (manifest.project and not is_package):
-        return Proposal(tool="uv", setup=_with_uv(project, manifest, runner), test=test)
-    return Proposal(tool="pip", setup=_with_pip(project, manifest, runner), test=test)
+    elif "uv.lock" in project.files or (manifest.project and not is_package):
+        tool, setup = "uv", _with_uv(project, manifest, runner)
+    else:
+        tool, setup = "pip", _with_pip(project, manifest, runner)
+    return Proposal(tool=tool, setup=setup, test=test, has_tests=has_tests)
 
 
-def _test(project: Project) -> tuple[str, ...]:
-    cases = r"(?m)^\s*(async )?def test"
-    if not project.holds(r"(^|/)(test[^/]*|[^/]*_test)\.py$", cases):
-        return ()
-    has_pytest = project.holds(r"^[^/]*\.(toml|txt|cfg|ini)$|^requirements/", "pytest")
-    if "manage.py" in project.files and not has_pytest:
+def _test(project: Project, has_tests: bool) -> tuple[str, ...]:
+    names_pytest = project.holds(r"^[^/]*\.(toml|txt|cfg|ini)$|^requirements/", "pytest")
+    if "manage.py" in project.files and not names_pytest:
         return (".venv/bin/python manage.py test",)
-    if project.holds(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", cases):
-        return (".venv/bin/python -m pytest -q",)
-    # By itself pytest would not look in a `tests.py`.
-    return (f".venv/bin/python -m pytest -q -o {shlex.quote('python_files=test*.py')}",)
+    if has_tests and not project.holds(_PYTEST_FILE, _CASE):  # pytest would miss a `tests.py`
+        return (".venv/bin/python -m pytest -q -o 'python_files=test*.py'",)
+    is_meant = names_pytest or project.matching(_PYTEST_FILE)
+    return (".venv/bin/python -m pytest -q",) if is_meant else ()
 
 
 def _with_pip(project: Project, manifest: _Manifest, runner: list[str]) -> tuple[str, ...]:

@@ -5,8 +5,6 @@ on:
   issues:
     types: [labeled]
 
-permissions: {}
-
 jobs:
   machinist:
     if: @CONDITION@

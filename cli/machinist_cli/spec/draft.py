@@ -39,6 +39,10 @@ class Draft:
     answers: tuple[Exchange, ...] = ()
 
     @property
+    def is_only_a_request(self) -> bool:
+        return bool(self.request) and not (self.title or self.problem or self.acceptance_criteria)
+
+    @property
     def dialogue(self) -> str:
         return "\n\n".join(f"Q: {_line(each.question)}\nA: {each.answer}" for each in self.answers)
 
