@@ -12,6 +12,7 @@ from machinist_agent_runner.executors.contract import Call
 from machinist_events.policy import Environment
 from machinist_gateway.permit import Allowance
 from machinist_sandbox.contract import Sandbox, Source, Workspace
+from machinist_screening.secrets import Secrets
 from tests.sandbox.fixtures import IMAGE
 
 KEY = "real-key-that-stays-outside"
@@ -47,6 +48,7 @@ def make_call(**changes):
         "timeout_s": 60,
         "allowance": Allowance(1_000_000),
         "on_activity": lambda _: None,
+        "redact": Secrets([KEY]).redact,
     }
     return Call(**fields | changes)
 

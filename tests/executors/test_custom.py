@@ -48,7 +48,7 @@ async def test_a_script_of_this_machine_gets_the_whole_contract_and_no_key(bench
     assert KEY not in str(seen)
     assert "OPENAI_API_KEY" not in seen["env"]
     assert reply.traffic.tokens == TOKENS_PER_CALL
-    assert [len(line) for line in activity] == [100]
+    assert [len(line.encode()) for line in activity] == [100]
 
 
 async def test_a_program_on_this_machines_path_is_brought_in(bench, tmp_path):
@@ -66,6 +66,22 @@ async def test_a_missing_program_is_refused_before_any_run(bench):
 
 async def test_an_agent_that_answers_and_never_exits_has_answered(bench):
     assert (await bench.run(custom(bench, "sh", "-c", f"{ANSWER}; sleep 99"))).answer == b"{}\n"
+
+
+async def test_no_cut_shows_a_part_of_a_secret(bench):
+    line = f"printf '%085d{KEY}\\n'; printf '{KEY}%0585d' >&2; exit 1"
+    activity = []
+    reply = await bench.run(custom(bench, "sh", "-c", line), on_activity=activity.append)
+    assert activity == ["0" * 85 + "[redacted]"]
+    assert reply.answer.cause.endswith(": [redacted]" + "0" * 585)
+
+
+async def test_a_flood_of_output_is_no_flood_of_progress(bench):
+    activity = []
+    reply = await bench.run(custom(bench, "seq", "20000"), on_activity=activity.append)
+    assert activity[0] == "1"
+    assert len(activity) < 1000
+    assert len(reply.transcript.split()) == 20000
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ class ListeningGateway:
         self.ca_bundle = ca_bundle
         self.permits = []
 
-    def sandbox_env(self, url):
+    def sandbox_env(self, url, service_ports=()):
         return {"GATEWAY": url}
 
     @property
@@ -89,7 +89,7 @@ class ListeningGateway:
         return sum(permit.any_public_host for permit in self.permits)
 
     @asynccontextmanager
-    async def admit(self, permit):
+    async def admit(self, permit, url):
         self.permits.append(permit)
         visit = SimpleNamespace(traffic=Traffic(), exhausted=asyncio.Event())
 

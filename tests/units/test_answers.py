@@ -5,7 +5,7 @@ import pytest
 
 from machinist_agent_runner import answers, prompt
 from machinist_events.faults import FaultError
-from machinist_events.steps import ROLES, Change, Question, Verdict
+from machinist_events.steps import ROLES, Change, Plan, Question, Verdict
 from machinist_screening.secrets import Secrets
 from tests.core.table import assigned, raised
 
@@ -57,6 +57,13 @@ def test_text_is_redacted_cleaned_and_cut_before_it_is_logged():
     assert finding.title == "[redacted]"
     assert len(finding.detail.encode()) <= 4_000
     assert "cut" in finding.detail
+
+
+def test_a_plan_is_redacted_and_bounded():
+    plan = {"plan": "the-real-\x1b[0mmodel-key", "acceptance_criteria": ["the-real-model-key"]}
+    assert read("planner", plan) == Plan("[redacted]", ("[redacted]",))
+    with pytest.raises(FaultError, match="over 100"):
+        read("planner", plan | {"acceptance_criteria": [""] * 101})
 
 
 def test_a_finding_both_confirmed_and_refuted_stands_and_a_made_up_one_is_dropped():

@@ -9,6 +9,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 
 import aiohttp
 import h11
+from yarl import URL
 
 from machinist_config.gateway import GatewaySettings, MirrorSettings
 from machinist_events.faults import FaultError
@@ -30,9 +31,12 @@ _log = logging.getLogger(__name__)
 class Visit:
     """One step's use of the gateway."""
 
-    def __init__(self, proxy: Proxy, models: ModelRoutes, mirrors: Sequence[Mirror]) -> None:
+    def __init__(
+        self, proxy: Proxy, models: ModelRoutes, mirrors: Sequence[Mirror], url: str
+    ) -> None:
         self.traffic = models.traffic
         self.exhausted = models.exhausted
+        self._url = url
         self._proxy = proxy
         self._models = models
         self._mirrors = mirrors
@@ -97,6 +101,9 @@ class Visit:
         if not request.target.isascii():
             raise RefusedError(400, "a URL must be written in ASCII.")
         target = request.target.decode()
+        if target.startswith(f"{self._url}/"):  # from a client that knows no ports in `no_proxy`
+            target = target.removeprefix(self._url)
+            request = h11.Request(method=request.method, target=target, headers=request.headers)
         if request.method == b"CONNECT":
             return await self._proxy.tunnel(client, request)
         if not target.startswith("/"):
@@ -141,21 +148,29 @@ class Gateway:
         passwords = [proxy.password for proxy in self._uplink.proxies.values() if proxy.password]
         return passwords + [secret for mirror in self._mirrors for secret in mirror.secrets]
 
-    def sandbox_env(self, url: str) -> dict[str, str]:
+    def sandbox_env(self, url: str, service_ports: Sequence[int] = ()) -> dict[str, str]:
         """The variables that send a sandbox's traffic to the gateway, which it sees at `url`."""
-        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+        named = {parse_rule(rule)[1].host for rule in self._private_hosts}
+        own = []
+        for host in ("127.0.0.1", "localhost"):
+            # Where the operator names one, it means this machine, but for the sandbox's own ports.
+            ports = (URL(url).port, *service_ports)
+            own += [f"{host}:{port}" for port in ports] if host in named else [host]
+        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(own)}
         env = proxies | {name.upper(): value for name, value in proxies.items()}
         for mirror in self._mirrors:
             env |= mirror.sandbox_env(url)
         return env | {"NODE_USE_ENV_PROXY": "1"}
 
     @asynccontextmanager
-    async def admit(self, permit: Permit) -> AsyncIterator[Visit]:
+    async def admit(self, permit: Permit, url: str = "") -> AsyncIterator[Visit]:
+        """Serve one command, which sees the gateway at `url`."""
         traffic = Traffic()
         visit = Visit(
             Proxy(self._uplink, self._resolve, self._private_hosts, permit, traffic),
             ModelRoutes(self._uplink, permit.model, traffic, asyncio.Event()),
             self._mirrors,
+            url,
         )
         try:
             yield visit

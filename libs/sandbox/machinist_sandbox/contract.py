@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -57,6 +58,7 @@ class Command:
     # Sees each line of standard output, and says whether the command has given its answer. After
     # that, or once `answer_file` holds JSON, a command that does not exit gets a short grace.
     on_line: Callable[[bytes], bool] | None = None
+    lines_per_s_max: float = inf  # `on_line` does not see the rest of a flood
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,11 +99,18 @@ class Workspace(Protocol):
     def setup(self) -> Sequence[SetupRun]:
         """The latest `setup`, up to its first failure. The workspace is usable either way."""
 
+    @property
+    def altered(self) -> frozenset[str]:
+        """The paths that the head's `setup` left otherwise than the base's did."""
+
     def locate(self, program: Program) -> str:
         """The program's path, as a command sees it."""
 
     async def run(self, command: Command) -> Outcome:
         """Run in a fresh sandbox, of which nothing is left on return or on cancellation."""
+
+    async def revert(self, paths: Sequence[str]) -> None:
+        """Undo what `setup` did to these paths, before any command has run."""
 
     async def switch(self, commit: str) -> None:
         """Make the tracked files those of another commit, keeping what `setup` made."""

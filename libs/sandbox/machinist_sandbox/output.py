@@ -1,6 +1,8 @@
 """A command's output, in bounded memory however much it writes."""
 
+import time
 from collections.abc import Callable
+from math import inf
 
 
 class Excerpt:
@@ -26,21 +28,31 @@ class Excerpt:
 
 
 class Lines:
-    """Hands on each line of a stream, without its newline. One past the limit is skipped."""
+    """Hands on each line of a stream, without its newline. Those past a limit are skipped."""
 
-    def __init__(self, on_line: Callable[[bytes], None], size_max: int) -> None:
+    def __init__(
+        self, on_line: Callable[[bytes], None], size_max: int, per_s_max: float = inf
+    ) -> None:
         self._on_line = on_line
         self._size_max = size_max
+        self._per_s_max = per_s_max
         self._line = bytearray()
+        self._second = self._count = 0
 
     def write(self, data: bytes) -> None:
-        *ends, rest = data.split(b"\n")
-        for end in ends:
-            self._line += end
-            if len(self._line) <= self._size_max:
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._count = second, 0
+        start = 0
+        while (end := data.find(b"\n", start)) >= 0:
+            self._line += data[start:end]
+            self._count += 1
+            if self._count > self._per_s_max:
+                end = data.rindex(b"\n")
+            elif len(self._line) <= self._size_max:
                 self._on_line(bytes(self._line))
             self._line.clear()
-        self._line += rest
+            start = end + 1
+        self._line += data[start:]
         del self._line[self._size_max + 1 :]
 
     def close(self) -> None:

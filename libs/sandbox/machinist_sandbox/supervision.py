@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from codecs import BOM_UTF8
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -45,7 +46,7 @@ class _Listener:
     def __init__(self, command: Command, size_max: int) -> None:
         self.stdout = Excerpt(size_max)
         self.stderr = Excerpt(size_max)
-        self.lines = Lines(self._on_line, _LINE_MAX_BYTES)
+        self.lines = Lines(self._on_line, _LINE_MAX_BYTES, command.lines_per_s_max)
         self.has_answered = False
         self._is_answer = command.on_line
 
@@ -72,10 +73,10 @@ class Supervisor:
         launcher = services.launcher(
             environment.services, self.site.paths["exchange"], merge_stderr=command.merge_stderr
         )
-        async with self.gateway.admit(permit) as visit:
+        async with self.gateway.admit(permit, self.site.gateway_url) as visit:
             launch = Launch(
                 argv=[*launcher, *command.argv],
-                env={**self._standard_env(), **environment.env, **command.env},
+                env={**self._standard_env(environment), **environment.env, **command.env},
                 programs=command.programs,
                 services=environment.services,
                 serve=visit.serve,
@@ -101,11 +102,12 @@ class Supervisor:
             duration_s=duration_s,
         )
 
-    def _standard_env(self) -> dict[str, str]:
+    def _standard_env(self, environment: Environment) -> dict[str, str]:
         env = {"HOME": self.site.paths["home"], "LANG": "C.UTF-8"}
         if self.gateway.ca_bundle:
             env |= dict.fromkeys(_CA_VARIABLES, f"{self.site.paths['exchange']}/{_CA_FILE}")
-        return env | self.gateway.sandbox_env(self.site.gateway_url)
+        ports = [service.port for service in environment.services.values()]
+        return env | self.gateway.sandbox_env(self.site.gateway_url, ports)
 
     async def _watch(
         self, process: Process, command: Command, listener: _Listener, visit: Visit
@@ -128,7 +130,8 @@ class Supervisor:
 
     async def _holds_json(self, command: Command) -> bool:
         with suppress(FaultError, msgspec.DecodeError, RecursionError):
-            msgspec.json.decode(await self._answer(command) or b"", type=msgspec.Raw)
+            answer = await self._answer(command) or b""
+            msgspec.json.decode(answer.removeprefix(BOM_UTF8), type=msgspec.Raw)
             return True
         return False
 

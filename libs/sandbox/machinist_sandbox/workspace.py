@@ -1,6 +1,8 @@
 """One checkout and the commands in it, the same on every backend."""
 
 import asyncio
+import io
+import json
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -25,6 +27,7 @@ class Checkout:
         self.image = runtime.image
         self.setup: Sequence[SetupRun] = ()
         self.hosts = frozenset[str]()
+        self.altered = frozenset[str]()
         self.is_read_only = False
         self._supervisor = supervisor
         self.site = supervisor.site
@@ -39,6 +42,11 @@ class Checkout:
         permit = Permit(hosts=self._allowed_hosts(), model=command.model)
         async with self._turn:
             return await self._supervisor.run(command, self._environment, permit)
+
+    async def revert(self, paths: Sequence[str]) -> None:
+        self._require_writable()
+        async with self._turn:
+            await perform(self.site, ("revert",), stdin=io.BytesIO(json.dumps(paths).encode()))
 
     async def switch(self, commit: str) -> None:
         self._require_writable()
@@ -56,6 +64,8 @@ class Checkout:
         base = self._source.base
         await deliver(self.site, self._source.git_dir, base, [], *first, ("check_out", base))
         await self._run_setup(Permit(hosts=self._allowed_hosts(), any_public_host=True))
+        if self.setup:
+            await perform(self.site, ("survey",))
         self.hosts = self.hosts.union(*(run.outcome.traffic.hosts for run in self.setup))
 
     def inherit(self, snapshot: Snapshot) -> None:
@@ -67,12 +77,15 @@ class Checkout:
         await deliver(self.site, self._source.git_dir, head, [base], *first, ("advance", head))
         if not repeat_setup or head == base:
             return
-        permit = Permit(hosts=self._allowed_hosts())
-        await self._run_setup(permit)
+        await self._repeat_setup()
         if self.setup and self.setup[-1].outcome.exit_code:
             # `mkdir build` fails only because it has run here before. That is not the head's fault.
             await perform(self.site, ("scrub",))
-            await self._run_setup(permit)
+            await self._repeat_setup()
+
+    async def _repeat_setup(self) -> None:
+        await self._run_setup(Permit(hosts=self._allowed_hosts()))
+        self.altered |= frozenset(json.loads(await perform(self.site, ("survey_again",))))
 
     async def _run_setup(self, permit: Permit) -> None:
         # A service may need what `setup` installs, and its data would not outlast the command.
@@ -88,8 +101,6 @@ class Checkout:
             if runs[-1].outcome.exit_code != 0:
                 break
         self.setup = tuple(runs)
-        if runs:
-            await perform(self.site, ("survey",))
 
     def _allowed_hosts(self) -> frozenset[str]:
         return self.hosts.union(self._environment.allow_hosts)

@@ -58,5 +58,6 @@ class Drafter:
             read_only=True,
             timeout_s=self.part.timeout_s,
             allowance=self.allowance,
-            on_activity=lambda activity: self.on_activity(self.secrets.redact(activity)),
+            on_activity=self.on_activity,
+            redact=self.secrets.redact,
         )

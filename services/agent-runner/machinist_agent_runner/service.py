@@ -4,6 +4,7 @@ import asyncio
 import time
 from copy import replace
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
@@ -23,7 +24,7 @@ from machinist_gateway.permit import Allowance
 from machinist_git.mirror import Mirrors
 from machinist_sandbox.contract import Sandbox, Setup, Source
 from machinist_screening.secrets import Secrets
-from machinist_screening.text import one_line
+from machinist_screening.text import one_line, plain
 
 _AUTHORS = ("implementer", "fixer")
 # Judges get the base's dependencies: the head's `setup` is its author's code, and could rewrite
@@ -89,12 +90,6 @@ class Runner:
     def _call(self, role: Role, order: Order, part: Part, told: dict[str, Any]) -> Call:
         story, schema = order.story, answers.schema(role)
         allowance = Allowance(story.policy.tokens_max - story.tokens_spent)
-
-        def announce(activity: str) -> None:
-            self.bus.announce(
-                story.issue.ref, order.step.id, one_line(self.secrets.redact(activity))
-            )
-
         return Call(
             run_id=story.run_id,
             role=role,
@@ -106,20 +101,26 @@ class Runner:
             read_only=role not in _AUTHORS,
             timeout_s=part.timeout_s,
             allowance=self._allowances.setdefault(story.run_id, allowance),
-            on_activity=announce,
+            on_activity=partial(self.bus.announce, story.issue.ref, order.step.id),
+            redact=self.secrets.redact,
         )
 
     async def _account(self, order: Order, part: Part, call: Call, reply: Reply) -> None:
         provenance = order.provenance
         provenance.executor, provenance.tokens = part.name, reply.traffic.tokens
-        provenance.version = reply.version and one_line(reply.version)
-        provenance.model = (model := reply.model or part.model) and one_line(model)
-        provenance.refused_hosts = frozendict(reply.traffic.refused)
+        provenance.version = reply.version and self._line(reply.version)
+        provenance.model = (model := reply.model or part.model) and self._line(model)
+        provenance.refused_hosts = frozendict(
+            {self._line(host): key for host, key in reply.traffic.refused.items()}
+        )
         provenance.prompt = await self._store(call.prompt)
         provenance.transcript = await self._store(reply.transcript.decode(errors="replace"))
 
+    def _line(self, text: str) -> str:
+        return one_line(self.secrets.redact(plain(text)))
+
     async def _store(self, text: str) -> str:
-        redacted = await asyncio.to_thread(self.secrets.redact, text)
+        redacted = await asyncio.to_thread(lambda: self.secrets.redact(plain(text)))
         return await self.bus.blobs.put(redacted.encode())
 
     def _answer(self, reply: Reply, part: Part, story: Story, allowance: Allowance) -> bytes:

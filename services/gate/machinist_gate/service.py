@@ -1,7 +1,8 @@
 """The gate: the base commit's commands on a fresh checkout, judged by their exit codes alone."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from copy import replace
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ from machinist_events.steps import CommandRun, Finding, Tested, Trial
 from machinist_events.worker import Order
 from machinist_gate.suite import Suite
 from machinist_git.mirror import Mirror, Mirrors
-from machinist_sandbox.contract import Command, Outcome, Sandbox, Source
+from machinist_git.objects import Entry
+from machinist_sandbox.contract import Command, Outcome, Sandbox, Source, Workspace
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import cut, one_line, plain
 
@@ -28,55 +30,65 @@ class Gate:
     timeout_s: float
 
     async def perform(self, order: Order) -> Tested:
-        revision = order.story.revision
-        mirror = await self.mirrors.for_story(order.story, self.bus.blobs)
-        if order.step.kind == "baseline":
-            return Tested(await self._trial(order, mirror, revision.base_sha))
-        trial = await self._trial(order, mirror, revision.sha)
+        story, revision = order.story, order.story.revision
+        mirror = await self.mirrors.for_story(story, self.bus.blobs)
+        is_baseline = order.step.kind == "baseline"
+        commit = revision.base_sha if is_baseline else revision.sha
+        async with self._set_up(order, mirror, commit) as workspace:
+            trial, altered = await self._trial(order, workspace), workspace.altered
         # A red gate is a strike already; the evidence is for a green one that may have been gamed.
-        return await self._with_evidence(order, mirror, trial) if trial.passed else Tested(trial)
+        if is_baseline or not trial.passed:
+            return Tested(trial)
+        suite = await Suite.read(mirror.objects, story.policy.test, revision.base_sha, commit)
+        old = await self._old_tests(order, mirror, suite.as_at_base(), suite.tampered(altered))
+        new = await self._new_tests(order, mirror, suite.as_at_head())
+        findings = (_blocker(old, len(story.rounds)),) if old and not old.passed else ()
+        return Tested(trial, old, new, findings)
 
-    async def _with_evidence(self, order: Order, mirror: Mirror, trial: Trial) -> Tested:
-        objects, story = mirror.objects, order.story
-        base, head = story.revision.base_sha, story.revision.sha
-        suite, deltas = Suite(story.policy.test), await objects.deltas(base, head)
-        tested = Tested(trial)
-        if entries := suite.as_at_base(deltas, await objects.listing(base, deep=True)):
-            old = await self._trial(order, mirror, head, await objects.graft(head, entries))
-            old = replace(old, paths=_named(entries))
-            findings = () if old.passed else (_blocker(old, len(story.rounds)),)
-            tested = replace(tested, old_tests=old, findings=findings)
-        if entries := suite.as_at_head(deltas):
-            new = await self._trial(order, mirror, await objects.graft(base, entries))
-            tested = replace(tested, new_tests=replace(new, paths=_named(entries)))
-        return tested
+    async def _old_tests(
+        self, order: Order, mirror: Mirror, entries: dict[str, Entry], tampered: Sequence[str]
+    ) -> Trial | None:
+        if not (entries or tampered):
+            return None
+        head = order.story.revision.sha
+        async with self._set_up(order, mirror, head) as workspace:
+            if tampered:
+                await workspace.revert(tampered)
+            await workspace.switch(await mirror.objects.graft(head, entries))
+            trial = await self._trial(order, workspace)
+        return replace(trial, paths=self._named([*entries, *tampered]))
 
-    async def _trial(
-        self, order: Order, mirror: Mirror, commit: str, after_setup: str | None = None
-    ) -> Trial:
+    async def _new_tests(
+        self, order: Order, mirror: Mirror, entries: dict[str, Entry]
+    ) -> Trial | None:
+        if not entries:
+            return None
+        commit = await mirror.objects.graft(order.story.revision.base_sha, entries)
+        async with self._set_up(order, mirror, commit) as workspace:
+            return replace(await self._trial(order, workspace), paths=self._named(entries))
+
+    def _set_up(
+        self, order: Order, mirror: Mirror, commit: str
+    ) -> AbstractAsyncContextManager[Workspace]:
         story = order.story
+        self.bus.announce(story.issue.ref, order.step.id, "setting up")
         source = Source(story.issue.repository, mirror.git_dir, story.revision.base_sha, commit)
         environment = story.policy.environment
-        self.bus.announce(story.issue.ref, order.step.id, "setting up")
-        async with self.sandbox.workspace(
-            source, environment, setup="head", read_only=False
-        ) as workspace:
-            order.provenance.sandbox, order.provenance.image = self.sandbox.kind, workspace.image
-            for each in workspace.setup:
-                hosts = {*order.provenance.setup_hosts, *each.outcome.traffic.hosts}
-                order.provenance.setup_hosts = tuple(sorted(hosts))
-                if not (run := await self._record(order, each.command, each.outcome)).passed:
-                    return Trial(runs=(run,), setup_failed=True)
-            if after_setup:
-                await workspace.switch(after_setup)
-            runs = []
-            for line in story.policy.test:
-                self.bus.announce(story.issue.ref, order.step.id, line)
-                command = Command(
-                    argv=("sh", "-c", line), timeout_s=self.timeout_s, merge_stderr=True
-                )
-                runs.append(await self._record(order, line, await workspace.run(command)))
-            return Trial(runs=tuple(runs))
+        return self.sandbox.workspace(source, environment, setup="head", read_only=False)
+
+    async def _trial(self, order: Order, workspace: Workspace) -> Trial:
+        order.provenance.sandbox, order.provenance.image = self.sandbox.kind, workspace.image
+        for each in workspace.setup:
+            hosts = map(self.secrets.redact, each.outcome.traffic.hosts)
+            order.provenance.setup_hosts = tuple(sorted({*order.provenance.setup_hosts, *hosts}))
+            if not (run := await self._record(order, each.command, each.outcome)).passed:
+                return Trial(runs=(run,), setup_failed=True)
+        runs = []
+        for line in order.story.policy.test:
+            self.bus.announce(order.story.issue.ref, order.step.id, line)
+            command = Command(argv=("sh", "-c", line), timeout_s=self.timeout_s, merge_stderr=True)
+            runs.append(await self._record(order, line, await workspace.run(command)))
+        return Trial(runs=tuple(runs))
 
     async def _record(self, order: Order, command: str, outcome: Outcome) -> CommandRun:
         refused = {self.secrets.redact(host): key for host, key in outcome.traffic.refused.items()}
@@ -95,11 +107,10 @@ class Gate:
             duration_ms=round(outcome.duration_s * 1000),
         )
 
-
-def _named(paths: Iterable[str]) -> tuple[str, ...]:
-    names = [one_line(path) for path in paths]
-    more = [f"and {len(names) - _PATHS_MAX} more"] if len(names) > _PATHS_MAX else []
-    return (*names[:_PATHS_MAX], *more)
+    def _named(self, paths: Iterable[str]) -> tuple[str, ...]:
+        names = list(dict.fromkeys(paths))
+        more = [f"and {len(names) - _PATHS_MAX} more"] if len(names) > _PATHS_MAX else []
+        return (*(one_line(self.secrets.redact(plain(n))) for n in names[:_PATHS_MAX]), *more)
 
 
 def _blocker(old_tests: Trial, round: int) -> Finding:

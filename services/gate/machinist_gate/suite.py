@@ -1,69 +1,108 @@
 """Which files are tests, which files run them, and the two trees that cross old with new."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from posixpath import dirname
+from typing import Self
 
 from pathspec import GitIgnoreSpec
 
-from machinist_git.objects import ABSENT, Delta, Entry
+from machinist_gate.harness import Harness, find_harness
+from machinist_gate.manifests import is_manifest, steer_alike
+from machinist_git.objects import ABSENT, Delta, Entry, Objects
 
 _TESTS = GitIgnoreSpec.from_lines(
     """
-    test/ tests/ __tests__/ spec/ testdata/ __snapshots__/ __mocks__/ e2e/
-    test_*.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.rb test.* tests.* conftest.py
+    test/ tests/ __tests__/ /spec/ /specs/ testdata/ __snapshots__/ __mocks__/ e2e/ golden/
+    test_*.* test-*.* *_test.* *_tests.* *-test.* *-tests.* *.test.* *.spec.* *_spec.rb test.*
+    tests.* conftest.py *.bats *.golden *.snap *.expected expected.*
     """.split()  # noqa: SIM905
 )
+# Any Python module among the tests can take another's place, or run as they are collected.
 _RUNNERS = GitIgnoreSpec.from_lines(
     """
-    makefile gnumakefile *.mk justfile taskfile.y*ml rakefile *test*.sh *check*.sh run*tests.*
+    **/test/**/*.py **/tests/**/*.py !test_*.py !*_test.py __mocks__/
+    makefile gnumakefile *.mk justfile taskfile.y*ml rakefile run*tests.* .gitattributes
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py
-    setup.cfg pyproject.toml .coveragerc sitecustomize.py usercustomize.py *.pth
+    setup.cfg .coveragerc sitecustomize.py usercustomize.py *.pth
     /pytest.py /pytest/ /unittest.py /unittest/
-    package.json .npmrc .mocharc* jest.config.* jest.setup.* vitest.* vite.config.* karma.conf.*
-    playwright.config.* .rspec phpunit.xml* pom.xml build.gradle* cargo.toml **/.cargo/config*
+    .npmrc .mocharc* jest.config.* jest.setup.* vitest.* vite.config.* karma.conf.* ava.config.*
+    playwright.config.* .rspec phpunit.xml* **/.cargo/config* **/.mvn/*.config
     """.split()  # noqa: SIM905
 )
-# The word that a shell would run, or that an interpreter there would: a path, or `-m module`.
-_PROGRAM = re.compile(
-    r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(?:(?:exec|env|time|(?:uv|poetry) run)\s+)*"
-    r"(?:(?:\S*/)?(?:(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl|php|source|\.)\s+(?:-\S+\s+)*)?"
-    r"""["']?([^\s;&|()"']+)"""
-)
+_PLACEHOLDERS = ("__init__.py", ".gitkeep", ".keep")
 
 
 @dataclass(frozen=True)
 class Suite:
-    """The test files of a repository, as its test commands imply them."""
+    """What a change does to the tests, as the base commit's test commands imply them."""
 
-    commands: Sequence[str]
+    harness: Harness
+    base_paths: Collection[str]
+    deltas: Sequence[Delta]  # less the manifests that steer the tests as before
 
-    def is_test(self, path: str) -> bool:
-        return _TESTS.match_file(path.lower())
+    @classmethod
+    async def read(cls, objects: Objects, commands: Sequence[str], base: str, head: str) -> Self:
+        files = await objects.listing(base, deep=True)
+        harness = await find_harness(
+            commands, files, lambda paths: objects.contents([files[path].sha for path in paths])
+        )
+        deltas = [d for d in await objects.deltas(base, head) if await _matters(d, objects, files)]
+        return cls(harness, files, deltas)
 
-    def is_runner(self, path: str) -> bool:
-        programs = {
-            str(PurePosixPath(word)) for each in self.commands for word in _PROGRAM.findall(each)
-        }
-        module = path.removesuffix(".py").replace("/", ".")
-        return _RUNNERS.match_file(path.lower()) or bool({path, module} & programs)
-
-    def as_at_base(self, deltas: Iterable[Delta], base_paths: Iterable[str]) -> dict[str, Entry]:
+    def as_at_base(self) -> dict[str, Entry]:
         """What turns the head into "old tests, new code"; nothing if no old test was touched."""
+        has_tests = any(_is_test(p) and not p.endswith(_PLACEHOLDERS) for p in self.base_paths)
         touched, added = {}, {}
-        for delta in deltas:
-            is_added = delta.old.mode == ABSENT
-            if is_added and any(delta.path in command for command in self.commands):
+        for delta in self.deltas:
+            path = delta.path
+            if delta.old.mode != ABSENT:
+                if self._judges(path):
+                    touched[path] = delta.old
+            elif path in self.harness.programs | self.harness.named:
                 continue  # the base's own command asks for this file
-            if self.is_runner(delta.path) or (self.is_test(delta.path) and not is_added):
-                touched[delta.path] = delta.old
-            elif self.is_test(delta.path):
-                added[delta.path] = delta.old
-        # New tests may lean on the edited helpers, so they go too, unless that leaves none to run.
-        return touched | added if touched and any(map(self.is_test, base_paths)) else touched
+            elif _is_test(path) and not has_tests:
+                continue  # the first tests, and what they need: without them none would run
+            elif _is_runner(path):
+                touched[path] = delta.old
+            elif self._judges(path):
+                added[path] = delta.old
+        # New tests may lean on the edited helpers, so they go too.
+        return touched | added if touched else {}
 
-    def as_at_head(self, deltas: Sequence[Delta]) -> dict[str, Entry]:
+    def as_at_head(self) -> dict[str, Entry]:
         """What turns the base into "new tests, old code"; nothing if no test was written."""
-        tests = {delta.path: delta.new for delta in deltas if self.is_test(delta.path)}
-        return tests if any(entry.is_blob for entry in tests.values()) else {}
+        moved = {d.path: d.new for d in self.deltas if self._judges(d.path)}
+        tests = (path for path in moved if _is_test(path) or self.harness.holds(path))
+        if not any(moved[path].is_blob for path in tests):
+            return {}
+        return {path: entry for path, entry in moved.items() if not is_manifest(path)}
+
+    def tampered(self, altered: Collection[str]) -> list[str]:
+        """Of the paths that the head's `setup` wrote, the old tests and the files that run them."""
+        return sorted(
+            path
+            for path in altered
+            if (self._judges(path) if path in self.base_paths else _is_runner(path))
+        )
+
+    def _judges(self, path: str) -> bool:
+        return _is_test(path) or _is_runner(path) or self.harness.holds(path)
+
+
+def _is_test(path: str) -> bool:
+    return _TESTS.match_file(path.lower())
+
+
+def _is_runner(path: str) -> bool:
+    return is_manifest(path) or _RUNNERS.match_file(path.lower())
+
+
+async def _matters(delta: Delta, objects: Objects, base_paths: Collection[str]) -> bool:
+    if not is_manifest(delta.path) or _is_test(delta.path):
+        return True
+    if delta.old.mode == ABSENT:
+        # A new package's manifest has no old tests to steer.
+        folder = dirname(delta.path)
+        return not folder or any(path.startswith(f"{folder}/") for path in base_paths)
+    return not steer_alike(delta.path, *await objects.contents([delta.old.sha, delta.new.sha]))

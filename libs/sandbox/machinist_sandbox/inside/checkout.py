@@ -1,8 +1,10 @@
 """Puts commits' files in place, and keeps what `setup` made apart from them."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -73,6 +75,22 @@ def copy_downloads(tree: Tree) -> None:
 def survey(tree: Tree) -> None:
     """Note everything that differs from the commit as `setup`'s doing."""
     tree.remember(tree.edited(*LOOSE_STAT) | _untracked(tree))
+
+
+def survey_again(tree: Tree) -> None:
+    """The same after the head's `setup`, which may hide its edits. Print the paths that are new."""
+    before, residue = tree.recall(), tree.edited() | _untracked(tree)
+    tree.remember(residue)
+    json.dump([path for path, mark in residue.items() if before.get(path) != mark], sys.stdout)
+
+
+def revert(tree: Tree) -> None:
+    """Undo `setup`'s doing on the paths that standard input lists."""
+    residue = tree.recall()
+    marks = {path: residue.pop(path) for path in json.load(sys.stdin) if path in residue}
+    erase(*(tree.files / path for path, mark in marks.items() if not mark))
+    _restore(tree, (path for path, mark in marks.items() if mark))
+    tree.remember(residue)
 
 
 def advance(tree: Tree, commit: str) -> None:

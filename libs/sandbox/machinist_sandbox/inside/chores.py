@@ -21,8 +21,10 @@ CHORES: dict[str, Callable[..., None]] = {
     "copy_downloads": checkout.copy_downloads,
     "copy_home": checkout.copy_home,
     "receive": checkout.receive,
+    "revert": checkout.revert,
     "scrub": checkout.scrub,
     "survey": checkout.survey,
+    "survey_again": checkout.survey_again,
     "switch": checkout.switch,
 }
 

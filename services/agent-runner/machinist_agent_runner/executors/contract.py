@@ -23,6 +23,7 @@ class Call:
     timeout_s: float
     allowance: Allowance
     on_activity: Callable[[str], None]  # a few words on what the agent is doing
+    redact: Callable[[str], str]  # for the agent's words, before any cut can disguise a secret
 
 
 @dataclass(frozen=True, kw_only=True)

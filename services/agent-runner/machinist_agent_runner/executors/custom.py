@@ -13,6 +13,7 @@ from machinist_events.policy import Environment
 from machinist_gateway.permit import ModelAccess, Upstream
 from machinist_sandbox.contract import Command, Program, Sandbox, Workspace
 
+_LINES_PER_S_MAX = 20  # shown as progress; the transcript has the rest
 _FILES = {
     "MACHINIST_INPUT": "input.json",
     "MACHINIST_SCHEMA": "schema.json",
@@ -62,6 +63,7 @@ class CustomExecutor:
                 programs=[word for word in words if isinstance(word, Program)],
                 model=access,
                 on_line=on_line,
+                lines_per_s_max=_LINES_PER_S_MAX,
             )
         )
         return Reply(

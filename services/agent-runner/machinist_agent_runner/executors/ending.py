@@ -3,16 +3,15 @@
 from machinist_agent_runner.executors.contract import Call
 from machinist_events.faults import Fault
 from machinist_sandbox.contract import Outcome
+from machinist_screening.text import one_line, plain
 
-_ACTIVITY_LENGTH_MAX = 100
+_ACTIVITY_BYTES_MAX = 100
 _DETAIL_LENGTH_MAX = 600
+_READ_LENGTH_MAX = 20_000  # so far past both that a secret cut here is not shown
 
 
 def report(call: Call, activity: str) -> None:
-    line = " ".join(activity[: _ACTIVITY_LENGTH_MAX * 10].split())
-    if len(line) > _ACTIVITY_LENGTH_MAX:
-        line = line[: _ACTIVITY_LENGTH_MAX - 1] + "…"
-    if line:
+    if line := one_line(call.redact(plain(activity[:_READ_LENGTH_MAX])), _ACTIVITY_BYTES_MAX):
         call.on_activity(line)
 
 
@@ -42,6 +41,7 @@ def judge(call: Call, outcome: Outcome, answer: bytes | None, complaint: str = "
         return outcome.traffic.model_fault
     what, remedy = _what_happened(call, outcome, complaint)
     detail = f"{outcome.stderr.decode(errors='replace')}\n{complaint}".strip()
+    detail = call.redact(plain(detail[-_READ_LENGTH_MAX:]))
     if len(detail) > _DETAIL_LENGTH_MAX:
         detail = "…" + detail[-_DETAIL_LENGTH_MAX:]
     ending = f": {' '.join(detail.split())}" if detail else "."
