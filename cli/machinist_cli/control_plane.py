@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx
 import msgspec
+lazy import httpx
 
 from machinist_cli.home import Home
 from machinist_events.faults import FaultError
@@ -21,6 +22,16 @@ def token_file(home: Home) -> Path:
 def url_file(home: Home) -> Path:
     """Where this home's server last listened, since `--listen` can differ from the settings."""
     return home.path / "server/url"
+
+
+def is_remote(home: Home) -> bool:
+    """Whether the control plane is another home's. Ours can be read with no server alive."""
+    plane = home.settings.control_plane
+    if plane.url is None:
+        return False
+    is_here = urlsplit(plane.url).hostname in ("127.0.0.1", "localhost", "::1")
+    has_log = home.settings.nats.url or (home.path / "nats").exists()
+    return not (is_here and has_log and plane.token_file in (None, token_file(home)))
 
 
 def path_of(issue: IssueRef) -> str:

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
-from machinist_cli.control_plane import token_file, url_file
+from machinist_cli.control_plane import is_remote, token_file, url_file
 from machinist_cli.home import Home
 from machinist_cli.terminal import say
 from machinist_cli.wiring import Plant, open_plant, running
@@ -28,11 +28,14 @@ type _Loop = Coroutine[Any, Any, None]
 WORKERS = ("agent-runner", "gate")
 CONTROL_PLANE = ("intake", "orchestrator", "publisher")
 _NARRATE_EVERY_S = 60
+_SIGN_IN_S = 3
 
 
 async def serve(services: Collection[str], listen: str | None = None) -> int:
     """A step that is under way when we stop is handed back, and costs no attempt."""
     home = Home.find()
+    if is_remote(home) and not home.settings.nats.url:
+        say("This joins only this home's own NATS. Set [nats] to work for another control plane.")
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             bus = await stack.enter_async_context(home.bus(None))
@@ -54,19 +57,30 @@ async def _assemble(
         loops += [orchestrator.serve, partial(_narrate, bus)]
     if "intake" in services:
         plant = await stack.enter_async_context(open_plant(home, bus, "read"))
-        await plant.github.login()
+        await _sign_in(plant)
         intake = Intake(plant.reception(), plant.watch())
         secret = os.environ.get("MACHINIST_WEBHOOK_SECRET", "").strip()
         app = web.make_app(intake, _api_token(home), secret)
         loops += [intake.serve, partial(web.serve, app, stack.enter_context(_bind(home, listen)))]
     if "publisher" in services:
         plant = await stack.enter_async_context(open_plant(home, bus, "write"))
-        await plant.github.login()
+        await _sign_in(plant)
         loops.append(partial(lead, bus, "publishing", partial(_publish, plant)))
     if workers := [each for each in WORKERS if each in services]:
         plant = await stack.enter_async_context(open_plant(home, bus, "clone"))
         loops += await _workers(plant, workers, stack)
     return loops
+
+
+async def _sign_in(plant: Plant) -> None:
+    """Refuse a wrong credential at once, but start whether or not GitHub is answering."""
+    try:
+        await asyncio.wait_for(plant.github.login(), _SIGN_IN_S)
+    except TimeoutError:
+        say("GitHub has not answered yet.")
+    except FaultError as error:
+        if error.fault.kind == "permanent":
+            raise
 
 
 async def _workers(
@@ -115,7 +129,7 @@ class _Narrator(logging.Handler):
 def _api_token(home: Home) -> str:
     file = token_file(home)
     file.parent.mkdir(parents=True, exist_ok=True)
-    if not file.exists():
+    if not (file.exists() and file.stat().st_size):
         file.touch(mode=0o600)
         file.write_text(secrets.token_urlsafe(32))
     if not (token := file.read_text(encoding="utf-8-sig").strip()):

@@ -6,13 +6,16 @@ from copy import replace
 import pytest
 
 from machinist_cli.follow import Follower
+from machinist_cli.home import Home
 from machinist_cli.wiring import running
+from machinist_config.settings import Settings
 from machinist_events import schema as ev
 from machinist_events.faults import FaultError
 from machinist_events.issue import Remark
 from machinist_events.leadership import lead
 from machinist_events.steps import Question
 from machinist_events.worker import Crew
+from machinist_orchestrator.files import File
 from machinist_orchestrator.service import Orchestrator
 from tests.core.table import ISSUE, assigned, gated, policy
 
@@ -165,3 +168,10 @@ async def test_one_holder_leads_and_a_standby_takes_over(bus):
         assert leaders.empty()
         first.cancel()
         assert await leaders.get() == "second"
+
+
+async def test_the_sweep_finds_work_that_a_crash_kept_off_the_board(tmp_path):
+    async with Home(tmp_path, Settings()).bus(None) as bus:
+        await File(bus.log, ISSUE.ref).record(replace(ASSIGNED, job="job_1"))
+        async with running(Orchestrator(bus).serve(), runner(bus, say_attempt)):
+            assert (await at_rest(bus)).cause == "question"

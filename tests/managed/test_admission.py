@@ -1,5 +1,7 @@
 """A label is an approval only if a writer put it on the text as it stands."""
 
+import threading
+
 from machinist_testkit.agent.script import Turn
 from tests.contract.checker import violations
 from tests.managed.conftest import LABEL, until_labelled
@@ -93,7 +95,9 @@ def test_a_label_put_on_afresh_is_not_taken_off_for_the_earlier_one(site):
         issue.remove_label(LABEL)
         issue.add_label(LABEL)
 
-    site.scene.github.on("POST", "*/comments").after(approve)
+    (site.scene.home / "worker.toml").write_text('[github]\nwrite_interval = "2s"')
+    while_the_removal_waits = threading.Timer(0.5, approve)
+    site.scene.github.on("POST", "*/comments").after(while_the_removal_waits.start)
     site.start("start", "--no-worker")
     until_labelled(issue, "queued")
 
@@ -138,3 +142,32 @@ def test_requested_changes_and_a_conflict_go_on_in_the_same_pull_request(site):
     scene.pull.merge()
     assert wait_for(lambda: scene.events("work.closed"))[0]["what"] == "pull request"
     assert scene.events()[-1]["type"] == "log.sealed"
+
+
+def test_odd_answers_and_failing_repositories_hold_up_nothing_and_refuse_nobody(site):
+    scene, github = site.scene, site.scene.github
+    for name in "abcde":
+        github.create_repository(f"acme/{name}")
+    github.on("GET", "/repos/acme/?/issues", times=None).fail(404)
+    odd = [github.on("POST", "/graphql").fail(200), github.on("GET", "*/comments").fail(200)]
+    scene.issue.add_label(LABEL)
+    server = site.start("start", "--no-worker")
+    until_labelled(scene.issue, "queued")
+    assert ([switch.hits for switch in odd], scene.issue.comments) == ([1, 1], [])
+
+    scene.issue.close()
+    until_labelled(scene.issue, "needs-human")
+    assert (scene.requested(), server.popen.poll()) == ([], None)
+
+
+def test_a_push_to_a_ready_pull_request_makes_it_a_draft_even_while_queued(site):
+    scene = site.scene
+    scene.issue.add_label(LABEL)
+    server = site.start()
+    until_labelled(scene.issue, "ready-for-review")
+    server.popen.terminate()
+    server.exits(0)
+    theirs = scene.repo.push({"greeting.txt": "theirs\n"}, branch=scene.branch)
+    site.start("start", "--no-worker")
+    wait_for(lambda: scene.pull.draft)
+    assert (scene.issue.labels, theirs in scene.comment.body) == (["machinist:queued"], True)

@@ -1,11 +1,13 @@
 """`machinist cancel`: rests the issue, whether or not a `run` or a server is working on it."""
 
+import asyncio
 import getpass
 from argparse import Namespace
 from contextlib import suppress
 
 from machinist_cli import target
-from machinist_cli.control_plane import ControlPlane, path_of
+from machinist_cli.control_plane import ControlPlane, is_remote, path_of
+from machinist_cli.embedded.locks import Lock, wait_until
 from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_status
@@ -17,11 +19,14 @@ from machinist_events.schema import Cancelled
 from machinist_events.status import Status
 from machinist_orchestrator.service import Orchestrator
 
+_HOLDER_S_MAX = 20
+_LANE_S_MAX = 5
+
 
 async def main(arguments: Namespace) -> int:
     home = Home.find()
     issue = target.named(arguments.issue, home.settings)
-    if home.settings.control_plane.url:
+    if is_remote(home):
         print_status(await ControlPlane(home).post(f"{path_of(issue)}/cancel", Status))
         return 0
     cancelled = Cancelled(actor=getpass.getuser())
@@ -32,28 +37,34 @@ async def main(arguments: Namespace) -> int:
         if run.rest:
             say(f"{issue} was at rest already.")
         with home.lane_lock(issue) as lane:
-
-            async def done_or_ours() -> bool:
-                with_server = await follower.is_with_server()
-                if lane.take() and not with_server:
-                    return True
-                desk = bus.desk_of(None if with_server else issue)
-                if follower.run and not follower.run.rest:
-                    with suppress(FaultError):  # its orchestrator may be starting, or gone
-                        await desk.ask("intake", issue, Tell(cancelled), patience_s=0)
-                return await follower.is_shown()
-
             async with follower.live():
-                await follower.until(done_or_ours)
+                await _cancel_through_its_holder(follower, cancelled)
                 if not await follower.is_shown():
-                    await _cancel_alone(home, follower, cancelled)
+                    await _cancel_alone(home, lane, follower, cancelled)
     assert follower.run is not None
     print_status(Status.of(follower.run))
     return 0
 
 
-async def _cancel_alone(home: Home, follower: Follower, cancelled: Cancelled) -> None:
+async def _cancel_through_its_holder(follower: Follower, cancelled: Cancelled) -> None:
+    """A server or a run that has the issue in hand also shows the outcome on GitHub."""
+    run, issue = follower.run, follower.issue
+    if run is None or run.rest:
+        return
+    with suppress(FaultError, TimeoutError):  # nobody is there, or nobody publishes
+        desk = follower.bus.desk_of(None if run.job else issue)
+        await desk.ask("intake", issue, Tell(cancelled), patience_s=0)
+        await asyncio.wait_for(follower.until_shown(), _HOLDER_S_MAX)
+
+
+async def _cancel_alone(home: Home, lane: Lock, follower: Follower, cancelled: Cancelled) -> None:
     bus = follower.bus
+    if not await asyncio.to_thread(wait_until, lane.take, timeout_s=_LANE_S_MAX):
+        raise FaultError(
+            f"A run holds {follower.issue}, and has not shown it as cancelled",
+            "Try again, or end that process.",
+            kind="transient",
+        )
     async with running(Orchestrator(bus).serve()):
         await bus.desk.tell("intake", follower.issue, cancelled)
         async with open_plant(home, bus, "write") as plant:

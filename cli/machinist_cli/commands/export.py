@@ -4,15 +4,15 @@ import sys
 from argparse import Namespace
 
 from machinist_cli import target
+from machinist_cli.control_plane import ControlPlane, is_remote, path_of
 from machinist_cli.home import Home
 from machinist_events.faults import NoRecordError
-lazy from machinist_cli.control_plane import ControlPlane, path_of
 
 
 async def main(arguments: Namespace) -> int:
     home = Home.find()
     issue = target.named(arguments.issue, home.settings)
-    if home.settings.control_plane.url:
+    if is_remote(home):
         stored = await ControlPlane(home).call("GET", f"{path_of(issue)}/events")
     else:
         async with home.bus(issue) as bus:

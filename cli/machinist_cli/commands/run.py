@@ -94,8 +94,7 @@ async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fa
                 plant.crew("gate", gate.perform, slots=2).serve(),
                 plant.crew("publisher", publisher.perform, slots=1).serve(),
                 publisher.keep_showing(),
-                watch.hasten(),
-                watch.keep_polling(_POLL_EVERY_S),
+                watch.serve(_POLL_EVERY_S),
             ):
                 return await follower.until_shown()
 

@@ -7,13 +7,13 @@ from argparse import Namespace
 import msgspec
 
 from machinist_cli import target
+from machinist_cli.control_plane import ControlPlane, is_remote, path_of
 from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_status, print_table
 from machinist_cli.terminal import say
 from machinist_events.faults import NoRecordError
 from machinist_events.status import Status
-lazy from machinist_cli.control_plane import ControlPlane, path_of
 
 
 async def main(arguments: Namespace) -> int:
@@ -31,20 +31,19 @@ async def main(arguments: Namespace) -> int:
 
 
 async def _all(home: Home) -> list[Status]:
-    if home.settings.control_plane.url:
+    if is_remote(home):
         return (await ControlPlane(home).get("status", dict[str, list[Status]]))["issues"]
     async with home.bus(None) as bus:
         return list((await bus.statuses.all()).values())
 
 
 async def _one(home: Home, name: str) -> Status:
-    is_remote = home.settings.control_plane.url
     if re.fullmatch(r"job_[0-9a-f]+", job := name.lower()):
-        if is_remote:
+        if is_remote(home):
             return await ControlPlane(home).get(f"jobs/{job}", Status)
         return Status.of_job(job, await _all(home))
     issue = target.named(name, home.settings)
-    if is_remote:
+    if is_remote(home):
         return await ControlPlane(home).get(path_of(issue), Status)
     async with home.bus(issue) as bus:
         run = await Follower(bus, issue).catch_up()

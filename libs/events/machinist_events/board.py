@@ -1,4 +1,4 @@
-"""What lists and loops read in place of the logs. All of it can be deleted and rebuilt."""
+"""What lists and loops read in place of the logs. None of it is the only copy of a fact."""
 
 import asyncio
 from collections.abc import Mapping

@@ -36,3 +36,10 @@ class NoRecordError(FaultError):
         super().__init__(
             f"There is no record of {what}", "Run or submit it first, or check MACHINIST_HOME."
         )
+
+
+def fault_of(error: Exception) -> Fault:
+    """An error that nobody foresaw may yet pass by itself."""
+    if isinstance(error, FaultError):
+        return error.fault
+    return Fault("transient", f"Unexpected {error!r}", "See machinist.log in Machinist's home.")

@@ -1,6 +1,7 @@
 """One subject per issue, one message per commit. Appends are conditional; loads check the chain."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from nats.js import JetStreamContext, api
@@ -71,7 +72,7 @@ class Log:
         end = after or Position()
         events: list[Event] = []
         stored: list[bytes] = []
-        while message := await self._next(issue, end.stream_seq + 1):
+        while message := await self._next(_subject(issue), end.stream_seq + 1):
             data = message.data or b""
             try:
                 more, tip = chain.follow(end.tip, data)
@@ -86,9 +87,18 @@ class Log:
             end = Position(tip, message.seq or 0)
         return Page(events, b"".join(stored), end)
 
-    async def _next(self, issue: IssueRef, stream_seq: int) -> api.RawStreamMsg | None:
+    async def touched_since(self, stream_seq: int) -> tuple[set[IssueRef], int]:
+        """The issues with a commit after this point of the stream, and the point that it is at."""
+        issues = set()
+        while message := await self._next("machinist.log.*", stream_seq + 1):
+            with suppress(ValueError):  # not every subject that NATS takes is an issue's
+                issues.add(IssueRef.from_key(str(message.subject).rpartition(".")[2]))
+            stream_seq = message.seq or 0
+        return issues, stream_seq
+
+    async def _next(self, subject: str, stream_seq: int) -> api.RawStreamMsg | None:
         try:
-            return await self._js.get_msg(_NAME, stream_seq, _subject(issue), next=True)
+            return await self._js.get_msg(_NAME, stream_seq, subject, next=True)
         except NotFoundError:
             return None
 

@@ -14,8 +14,9 @@ from nats.aio.msg import Msg
 from nats.js.errors import KeyNotFoundError
 from nats.js.kv import KeyValue
 
+from machinist_events.board import open_bucket
 from machinist_events.bus import Bus
-from machinist_events.outages import OUTAGES
+from machinist_events.outages import OUTAGES, leaving
 
 BUCKET = "machinist-pauses"
 PAUSE_S_MAX = 3700
@@ -38,19 +39,15 @@ class Pause:
     @asynccontextmanager
     async def shared(self, bus: Bus, name: str) -> AsyncIterator[None]:
         """Be one pause with all others of this name. Only the name's hash reaches NATS."""
-        bucket = await bus.client.jetstream().create_key_value(bucket=BUCKET, ttl=PAUSE_S_MAX)
+        bucket = await open_bucket(bus.client.jetstream(), BUCKET, PAUSE_S_MAX)
         key = hashlib.sha256(name.encode()).hexdigest()
         self._shelf = bucket, key
         # Unlike a watcher, a plain subscription works again the moment that NATS is back.
         subscription = await bus.client.subscribe(f"$KV.{BUCKET}.{key}", cb=self._hear)
-        try:
+        async with leaving(subscription):
             with suppress(KeyNotFoundError):
                 self._extend(float((await bucket.get(key)).value or 0))
             yield
-        finally:
-            self._shelf = None
-            with suppress(*OUTAGES):
-                await subscription.unsubscribe()
 
     async def _hear(self, message: Msg) -> None:
         until = float(message.data or 0)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from machinist_events.bus import Bus
 from machinist_events.desk import Claim, Renew, Tell
-from machinist_events.faults import Fault, FaultError
+from machinist_events.faults import FaultError, fault_of
 from machinist_events.outages import OUTAGES
 from machinist_events.queue import Lease, Ticket
 from machinist_events.schema import StepFailed, StepLost, StepSucceeded
@@ -97,11 +97,10 @@ class Crew:
         try:
             result = await self.perform(order)
             return StepSucceeded(step=step, attempt=attempt, result=result, provenance=provenance)
-        except FaultError as error:
-            fault = error.fault
         except Exception as error:
-            _logger.exception("%s failed", ticket)
-            fault = Fault("transient", repr(error), "See machinist.log in Machinist's home.")
+            if not isinstance(error, FaultError):
+                _logger.exception("%s failed", ticket)
+            fault = fault_of(error)
         finally:
             provenance.duration_ms = round((time.monotonic() - started) * 1000)
         fault = replace(fault, cause=self.scrub(fault.cause), remedy=self.scrub(fault.remedy))

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from machinist_config.locks import locked
 from machinist_events.blobs import Blobs
+from machinist_events.faults import FaultError
 from machinist_events.issue import Revision
 from machinist_events.story import Story
 from machinist_git.command import Git, GitError
@@ -59,6 +60,8 @@ class Mirror:
     async def revision(self, tips: dict[str, str], branch: str, base: str) -> Revision | None:
         if branch not in tips:
             return None
+        if base not in tips:
+            raise FaultError(f"The base branch {base} no longer exists", "See that it was meant.")
         return Revision(tips[branch], await self.objects.merge_base(tips[base], tips[branch]))
 
     async def push(self, sha: str, branch: str) -> None:

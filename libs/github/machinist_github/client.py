@@ -82,9 +82,8 @@ class Repository:
         """Open ones first, then the newest."""
         query = urlencode({"head": f"{self._owner}:{branch}", "state": "all"})
         pulls = await self.api.pages(f"{self.path}/pulls?{query}", list[shapes.Pull])
-        ours = (
-            pull for pull in pulls if pull.head.ref == branch
-        )  # a filter it dislikes is ignored
+        # GitHub ignores a filter that it dislikes.
+        ours = [pull for pull in pulls if pull.head.ref == branch]
         return sorted(ours, key=lambda pull: (pull.state != "open", -pull.number))
 
     async def open_pull(

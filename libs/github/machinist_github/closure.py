@@ -6,19 +6,19 @@ from machinist_github.client import Repository
 from machinist_github.errors import GitHubError
 from machinist_github.shapes import Pull
 
-_MOVED_OR_DELETED = (301, 410)
-
 
 async def closure_of(repository: Repository, story: Story) -> tuple[Closed | None, Pull | None]:
     """What has been closed, if anything, and the pull request as it stands."""
-    try:
-        issue = await repository.issue(story.issue.number)
-    except GitHubError as error:
-        if error.status not in _MOVED_OR_DELETED:
-            raise
-        return Closed(what="issue"), None
     pull = await repository.pull(story.pull.number) if story.pull else None
     if pull and pull.state != "open":
         merged_by = pull.merged_by.login if pull.merged_by else None
         return Closed(what="pull request", merged_by=merged_by), pull
-    return (None if issue.state == "open" else Closed(what="issue")), pull
+    try:
+        is_open = (await repository.issue(story.issue.number)).state == "open"
+    except GitHubError as error:
+        if error.status == 404:
+            await repository.about()  # or it is our access that has gone
+        elif not error.is_gone:
+            raise
+        is_open = False
+    return (None if is_open else Closed(what="issue")), pull

@@ -31,6 +31,7 @@ class Connection:
         self._client = client
         self._next_write_at = 0.0
         self._writing = asyncio.Lock()
+        self._writer: object = None
 
     def request(self, method: str, url: str, body: object = None) -> httpx.Request:
         version = {"X-GitHub-Api-Version": self.config.api_version}
@@ -54,11 +55,16 @@ class Connection:
 
     @asynccontextmanager
     async def turn_to_write(self) -> AsyncIterator[None]:
+        if self._writer is asyncio.current_task():
+            yield
+            return
         async with self._writing:
             await asyncio.sleep(self._next_write_at - time.monotonic())
+            self._writer = asyncio.current_task()
             try:
                 yield
             finally:
+                self._writer = None
                 self._next_write_at = time.monotonic() + self.config.write_interval
 
 

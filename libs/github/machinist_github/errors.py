@@ -31,6 +31,11 @@ class GitHubError(FaultError):
             kind="transient" if outage else "permanent",
         )
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether what was asked for has been moved or deleted."""
+        return self.status in (httpx.codes.MOVED_PERMANENTLY, httpx.codes.GONE)
+
 
 def unreachable(url: httpx.URL, error: Exception) -> FaultError:
     return FaultError(

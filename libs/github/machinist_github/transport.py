@@ -5,7 +5,7 @@ Reads are retried. A write whose outcome is unknown is not: its caller must look
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -75,6 +75,10 @@ class Transport:
     async def write[T](self, method: str, path: str, body: object, kind: type[T]) -> T:
         request = self._connection.request(method, path, body)
         return _decode(await self._send(request, writes=True), kind)
+
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """Wait for the turn to write, so that what is read in the block is fresh for its write."""
+        return self._connection.turn_to_write()
 
     async def ask[T](self, path: str, body: object, kind: type[T]) -> T:
         """A POST that is as safe to repeat as a read."""
@@ -158,5 +162,7 @@ def _decode[T](response: httpx.Response, kind: type[T], within: str = "") -> T:
         return msgspec.json.decode(content, type=kind)
     except msgspec.DecodeError as error:
         raise FaultError(
-            f"The answer to {response.url.path} is not GitHub's ({error})", _CHECK_URL
+            f"The answer to {response.url.path} is not GitHub's ({error})",
+            _CHECK_URL,
+            kind="transient",
         ) from error

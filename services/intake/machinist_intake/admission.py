@@ -134,7 +134,7 @@ class Admission:
             job=request.job,
             actor=approved.actor,
             approval=approved.approval,
-            priority=next((n for n in range(4) if f"priority:p{n}" in shown.label_names), 2),
+            priority=priority_of(shown),
             issue=issue,
             base_branch=base,
             base_sha=tips[base],
@@ -158,6 +158,10 @@ class Admission:
         overrides = overrides.over(configured(self.settings, issue.repository))
         policy = await policy_at(objects, commit, issue, self.settings, overrides, model)
         return replace(policy, flags=flags)
+
+
+def priority_of(issue: shapes.Issue) -> int:
+    return next((n for n in range(4) if f"priority:p{n}" in issue.label_names), 2)
 
 
 async def _find(

@@ -1,15 +1,11 @@
 """What has happened on GitHub to an issue that we have taken on."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from machinist_events import schema as ev
 from machinist_events.bus import Bus
-from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
-from machinist_events.outages import OUTAGES
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
 from machinist_github.client import Repository
@@ -17,19 +13,10 @@ from machinist_github.closure import closure_of
 from machinist_github.session import GitHub
 from machinist_github.shapes import Pull
 from machinist_intake.checks import read_checks
+from machinist_intake.rota import rota, tolerating
 from machinist_screening.secrets import Secrets
 
-_logger = logging.getLogger(__name__)
-
-
-async def tolerating(what: object, work: Awaitable[object]) -> bool:
-    """Whether the work was done. If not, a later poll will make up for it."""
-    try:
-        await work
-    except (FaultError, *OUTAGES) as error:
-        _logger.warning("%s: %s", what, str(error) or repr(error))
-        return False
-    return True
+_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -39,24 +26,25 @@ class Watch:
     mirrors: Mirrors
     secrets: Secrets
 
-    async def keep_polling(self, every_s: float) -> None:
-        while True:
-            await asyncio.sleep(every_s)
-            await tolerating("polling", self._poll_working())
+    async def serve(self, every_s: float) -> None:
+        """Watch the issues that are being worked on."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._hasten())
+            await asyncio.sleep(every_s)  # whoever admitted them has only just looked
+            await rota(self._under_way, self.poll, every_s, _AT_ONCE, wait_s_max=every_s)
 
-    async def poll(self, issue: IssueRef) -> Story | None:
-        """Report whatever is new. If nothing was, return the story."""
-        story = await self.bus.desk.recall("intake", issue)
-        if story and (news := await self._news(story)):
+    async def poll(self, issue: IssueRef) -> tuple[Story | None, bool]:
+        """Report whatever is new. Returns the story before that, and whether all is still open."""
+        if (story := await self.bus.desk.recall("intake", issue)) is None:
+            return None, False
+        if news := await self._news(story):
             await self.bus.desk.tell("intake", issue, news)
-            return None
-        return story
+        return story, not isinstance(news, ev.Closed)
 
-    async def _poll_working(self) -> None:
-        working = [i for i, status in (await self.bus.issues()).items() if status.is_under_way]
-        await asyncio.gather(*(tolerating(issue, self.poll(issue)) for issue in working))
+    async def _under_way(self) -> list[IssueRef]:
+        return [issue for issue, status in (await self.bus.issues()).items() if status.is_under_way]
 
-    async def hasten(self) -> None:
+    async def _hasten(self) -> None:
         """Read a round's checks as soon as nothing else is left, without waiting for a poll."""
         changed: asyncio.Queue[IssueRef] = asyncio.Queue()
 

@@ -6,8 +6,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
+from nats.js.errors import KeyNotFoundError
 
 from machinist_events import schema as ev
+from machinist_events.board import open_bucket
 from machinist_events.bus import Bus
 from machinist_events.desk import Answer, Claim, Recall, Renew, Request, Tell
 from machinist_events.faults import FaultError
@@ -108,11 +110,22 @@ class Orchestrator:
         """Make up for whatever a crash or a restart of NATS lost between the log and the queue."""
         while True:
             with suppress(*OUTAGES):
-                statuses = await self._bus.issues()
-                unfinished = [issue for issue, status in statuses.items() if not status.resting]
-                for issue in [self._bus.only] if self._bus.only else unfinished:
-                    await self._attend_to(issue, None)
+                await (
+                    self._attend_to(only, None) if (only := self._bus.only) else self._sweep_all()
+                )
             await asyncio.sleep(_SWEEP_EVERY_S)
+
+    async def _sweep_all(self) -> None:
+        """A status can lag behind its log, so the log's own news is swept too."""
+        marks, swept_to = await open_bucket(self._bus.client.jetstream(), "machinist-sweep"), 0
+        with suppress(KeyNotFoundError):
+            swept_to = int((await marks.get("log")).value or 0)
+        touched, end = await self._bus.log.touched_since(swept_to)
+        statuses = await self._bus.issues()
+        for issue in touched | {issue for issue, each in statuses.items() if not each.resting}:
+            await self._attend_to(issue, None)
+        if touched:
+            await marks.put("log", b"%d" % end)
 
     async def _keep_time(self) -> None:
         while True:

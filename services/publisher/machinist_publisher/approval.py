@@ -18,6 +18,7 @@ async def answer(repository: Repository, number: int, ruling: Ruling, login: str
             body = render(t"{marker}\n**Machinist refused this request.** {ruling.refusal}")
             await repository.add_comment(number, body)
     # Somebody may have put the label on afresh, and that approval has not been examined yet.
-    current = (await history_of(repository, number)).labelling(approval.label)
-    if current and current.id == approval.id:
-        await repository.remove_label(number, approval.label)
+    async with repository.api.turn():
+        current = (await history_of(repository, number)).labelling(approval.label)
+        if current and current.id == approval.id:
+            await repository.remove_label(number, approval.label)

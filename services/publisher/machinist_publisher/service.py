@@ -6,6 +6,7 @@ description are level-triggered: at each milestone, what is there is compared wi
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -13,7 +14,7 @@ from functools import cache
 
 from machinist_events.board import Receipt
 from machinist_events.bus import Bus
-from machinist_events.faults import FaultError
+from machinist_events.faults import fault_of
 from machinist_events.issue import IssueRef, PullRequest
 from machinist_events.outages import OUTAGES
 from machinist_events.status import Status
@@ -23,6 +24,7 @@ from machinist_events.worker import Order
 from machinist_git.mirror import Mirrors
 from machinist_github import state_comment
 from machinist_github.closure import closure_of
+from machinist_github.errors import GitHubError
 from machinist_github.session import GitHub
 from machinist_publisher import approval, comment
 from machinist_publisher.labels import Labels
@@ -102,14 +104,20 @@ class Publisher:
                     await bus.receipts.put(issue, Receipt(await self._show(issue)))
                 self._given_up.pop(issue, None)
                 return
-            except FaultError as error:
-                _logger.warning("could not show %s on GitHub: %s", issue, error)
-                if back_off_s is None or error.fault.kind == "permanent":
+            except OUTAGES:
+                raise
+            except Exception as error:
+                _logger.warning("could not show %s on GitHub: %s", issue, fault := fault_of(error))
+                if isinstance(error, GitHubError) and error.is_gone:
+                    self._given_up[issue] = math.inf
+                elif back_off_s is None or fault.kind == "permanent":
                     self._given_up[issue] = time.monotonic() + _GIVE_UP_FOR_S
-                    if status:
-                        await bus.receipts.put(issue, Receipt(status.milestone, error.fault))
-                    return
-                await asyncio.sleep(back_off_s)
+                else:
+                    await asyncio.sleep(back_off_s)
+                    continue
+                if status:
+                    await bus.receipts.put(issue, Receipt(status.milestone, fault))
+                return
 
     def _is_due(self, issue: IssueRef, status: Status, receipt: Receipt | None) -> bool:
         if receipt is None or receipt.milestone != status.milestone:
@@ -132,7 +140,7 @@ class Publisher:
         labels = self._labels(story.issue.repository)
         if not story.rest:
             await labels.show(issue.number, story.phase)
-        if story.phase == "queued":
+        if story.phase == "queued" and story.pushed_sha is None:
             return Status.of(story).milestone  # the comment comes when work starts
         await self._show_comment(story)
         if story.phase != "ready-for-review":  # the step wrote that one; now it is people's to edit

@@ -19,11 +19,7 @@ def next_in_line(
 
     def rank(issue: IssueRef) -> tuple[int, int, int, str]:
         status, name = statuses[issue], issue.repository
-        return (
-            status.priority,
-            working[name],
-            last_turns.get(name, 0),
-            status.run,
-        )  # ids are ordered
+        assigned_at = status.run  # its id begins with the time
+        return status.priority, working[name], last_turns.get(name, 0), assigned_at
 
     return min(queued, key=rank, default=None)
