@@ -68,7 +68,8 @@ async def test_an_agent_edits_a_file_and_answers(bench, name):
 
 
 async def test_a_read_only_role_has_a_shell_and_cannot_edit(bench, name):
-    steps = [*EDITS[name], {"shell": "echo x >greeting.txt; git log --format=%s; cat greeting.txt"}]
+    shell = "exec 2>&1; echo x >greeting.txt; git log --format=%s; cat greeting.txt"
+    steps = [*EDITS[name], {"shell": shell}]
 
     def script(request):
         return steps[request.tool_results] if request.tool_results < len(steps) else DONE

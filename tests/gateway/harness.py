@@ -64,17 +64,18 @@ async def door(permit=None, *, private_hosts=(), environ=frozendict(), names=Non
     opened = open_gateway(
         GatewaySettings(**settings), private_hosts, environ=environ, resolve=names or Names()
     )
-    async with (
-        opened as gateway,
-        asyncio.TaskGroup() as tasks,
-        gateway.admit(permit or Permit()) as visit,
-        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as http,
-    ):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            listener.setblocking(False)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with (
+            opened as gateway,
+            asyncio.TaskGroup() as tasks,
+            gateway.admit(permit or Permit(), url) as visit,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as http,
+        ):
             accepting = tasks.create_task(_accept(listener, visit, tasks))
             try:
-                yield Door(gateway, visit, f"http://127.0.0.1:{listener.getsockname()[1]}", http)
+                yield Door(gateway, visit, url, http)
             finally:
                 accepting.cancel()
                 await asyncio.wait([accepting])

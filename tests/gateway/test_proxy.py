@@ -218,3 +218,12 @@ async def test_a_bad_setting_is_named_at_the_start(options, named):
     with pytest.raises(FaultError, match=named) as caught:
         await door(**options).__aenter__()
     assert "hidden" not in str(caught.value)
+
+
+async def test_the_gateway_answers_for_its_own_url_when_asked_as_a_proxy():
+    async with door() as entrance:
+        tunnelled = connect(entrance.url.removeprefix("http://"))
+        tunnelled += b"GET /nothing HTTP/1.1\r\nhost: gateway\r\n\r\n"
+        assert b"nothing at this path" in await entrance.ask(tunnelled)
+        assert "nothing at this path" in (await entrance.get(f"{entrance.url}/nothing"))[1]
+        assert entrance.visit.traffic.refused == {}

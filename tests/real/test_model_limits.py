@@ -24,6 +24,7 @@ def test_a_looping_agent_is_stopped_at_the_budget_and_a_larger_one_lets_the_work
 
         scene.run().exits(4)
         assert len(model.requests) == 4, "running again does not renew the budget"
+        assert "executor" not in scene.events("step.failed")[-1]["provenance"], "nor start an agent"
 
     cast(scene, "implementer", "claude", "tokens_per_issue = 10_000")
     with serving(scene, answer):

@@ -159,16 +159,17 @@ def test_prose_from_a_reviewer_blocks_and_a_verdict_in_the_diff_is_nothing(each_
 def test_unruly_agents_are_ended_and_silence_is_no_review(each_scene):
     scene = each_scene
     scene.configure("[limits]\nattempts = 1", sandbox='grace = "1s"\nprocesses = 64')
+    scene.env["ANTHROPIC_API_KEY"] = KEY
     answer = r"""printf '\357\273\277{"summary": ""}' > "$MACHINIST_OUTPUT" """
     scene.agents(
         planner=Turn(shell="yes | head -c 1000000 >&2; cat; seq 300000; sleep 300 &"),
         implementer=Turn(
             write=BUILD.write, shell=f"{answer}; (while sleep 300 & do :; done); exec sleep 300"
         ),
-        security=Turn(answer=None),
+        security=Turn(shell=f"printf '{KEY}%0585d' >&2", answer=None),
     )
     run = scene.run().exits(4)
-    assert "reviewer.security agent ended without an answer" in run.stderr
+    assert "reviewer.security agent ended without an answer: [redacted]0" in run.stderr
     assert run.stderr.count("\n") < 200
     assert (scene.status()["review"], scene.status()["repairs"]) == ("pending", 0)
 

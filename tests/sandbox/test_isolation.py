@@ -84,9 +84,9 @@ async def test_the_gateway_is_the_only_way_out(make_sandbox, repository):
             direct, allowed, refused = [
                 await run(workspace, f"python3 -c '{FETCH}' http://{host}/", env=env)
                 for host, env in [
+                    (hosts[0], {"no_proxy": "*"}),
                     (hosts[0], {}),
-                    (hosts[0], {"no_proxy": ""}),
-                    (hosts[1], {"no_proxy": ""}),
+                    (hosts[1], {}),
                 ]
             ]
     assert b"Connection refused" in direct.stderr

@@ -69,6 +69,7 @@ async def suite_of(command, base, change):
         ("for each in checks/*.sh; do sh $each; done", "checks/a.sh", "a.sh"),
         ("grep -q fixed app.txt && python -c 'import calc'", "", "app.txt calc.py"),
         ('python3 a.py | grep -q x && test "$(sh b.sh)" = x && ./c > out', "", "a.py b.sh c"),
+        ("sh -n a.sh && node --check b.js", "", "a.sh b.js"),
         ("make test", "Makefile tools/go more last.py", "server.py"),
         ("make", "tools/go tools/check_more.sh deep.py", "app.sh more"),
         ("npm test", "more u.ts", "server.js tools/go"),

@@ -75,10 +75,13 @@ class Visit:
             client = Wire(h11.SERVER, *await asyncio.open_connection(sock=sock, limit=CHUNK_BYTES))
             async with client.closing():
                 while await self._exchange(client):
-                    client.http.start_next_cycle()
+                    client.start_over()
 
     async def _exchange(self, client: Wire) -> bool:
-        """Answer one request, and say whether the connection can take another."""
+        """Answer one request, and say whether the connection can take another.
+
+        A client that knows no ports in `no_proxy` asks the gateway for the gateway's own URL.
+        """
         try:
             request = await client.receive()
         except h11.RemoteProtocolError as error:
@@ -86,6 +89,9 @@ class Visit:
             return False
         if not isinstance(request, h11.Request):
             return False
+        if request.method == b"CONNECT" and b"http://" + request.target == self._url.encode():
+            await client.accept_tunnel()
+            return True
         try:
             await self._route(client, request)
         except RefusedError as refusal:
@@ -101,7 +107,7 @@ class Visit:
         if not request.target.isascii():
             raise RefusedError(400, "a URL must be written in ASCII.")
         target = request.target.decode()
-        if target.startswith(f"{self._url}/"):  # from a client that knows no ports in `no_proxy`
+        if target.startswith(f"{self._url}/"):
             target = target.removeprefix(self._url)
             request = h11.Request(method=request.method, target=target, headers=request.headers)
         if request.method == b"CONNECT":

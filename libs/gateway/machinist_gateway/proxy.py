@@ -36,9 +36,7 @@ class Proxy:
         async with self._reach(destination, proxy) as server:
             if proxy:
                 await _ask_for_tunnel(server, destination, proxy)
-            async for _ in client.chunks():
-                pass
-            await client.start(200, [])
+            await client.accept_tunnel()
             async with asyncio.TaskGroup() as pumps:
                 pumps.create_task(_pump(client, server))
                 pumps.create_task(_pump(server, client))

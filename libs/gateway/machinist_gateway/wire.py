@@ -7,6 +7,7 @@ from http import HTTPStatus
 
 import h11
 
+_HEAD_MAX_BYTES = 64 * 1024
 CHUNK_BYTES = 256 * 1024
 IDLE_S = 600
 
@@ -46,7 +47,7 @@ class Wire:
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
-        self.http = h11.Connection(role, max_incomplete_event_size=64 * 1024)
+        self.http = h11.Connection(role, _HEAD_MAX_BYTES)
         self.reader = reader
         self.writer = writer
 
@@ -60,6 +61,13 @@ class Wire:
                 await asyncio.wait_for(self.writer.wait_closed(), IDLE_S)
         finally:
             self.writer.transport.abort()
+
+    def start_over(self) -> None:
+        """Expect another request, after the last one or inside its tunnel."""
+        early, _ = self.http.trailing_data
+        self.http = h11.Connection(self.http.our_role, _HEAD_MAX_BYTES)
+        if early:
+            self.http.receive_data(early)
 
     async def receive(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
@@ -89,6 +97,11 @@ class Wire:
     async def start(self, status: int, headers: Headers) -> None:
         reason = _REASONS.get(status, "")
         await self.send(h11.Response(status_code=status, headers=headers, reason=reason))
+
+    async def accept_tunnel(self) -> None:
+        async for _ in self.chunks():
+            pass
+        await self.start(200, [])
 
     async def finish(self, chunks: AsyncIterator[bytes]) -> None:
         async for chunk in chunks:

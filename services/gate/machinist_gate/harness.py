@@ -33,7 +33,7 @@ _CALL = re.compile(
     r"(?:(?P<capture>(?<=[$<])\(|`)|^|[;&|(])[\s@+-]*+(?:\w++=\S*+\s++)*+"
     r"(?P<prefix>(?:(?:if|then|else|do|exec|env|time|timeout \S+|npx|(?:uv|poetry) run)\s++)*+)"
     r"(?:(?:\S*/)?(?:(?:ba|da|z)?sh|python[\d.]*|node|tsx|ruby|perl|php|source|\.|\$\w+)\s++"
-    r"(?:-\S++\s++)*+)?(?P<program>[^\s;&|()`]++)(?P<rest>[^;&|()`]*+)"
+    r"(?:-(?!n\b|-check)\S++\s++)*+)?(?P<program>[^\s;&|()`]++)(?P<rest>[^;&|()`]*+)"
     r"(?=(?P<pipe>\|(?!\||\s*(?:tee|tail)\b))?)"
 )
 _REDIRECTED = re.compile(r"(?<![2>])>++(?!$|\s*/dev/null)")
