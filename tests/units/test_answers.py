@@ -83,3 +83,9 @@ def test_a_misnamed_prompt_file_is_refused(tmp_path):
     (tmp_path / "planer.md").write_text("Plan.")
     with pytest.raises(FaultError, match="planer"):
         prompt.load_pages(tmp_path)
+
+
+def test_a_spec_may_be_only_its_questions_but_not_simply_empty():
+    assert answers.decode_draft(b'{"questions": ["Why?"], "effort": null}').questions == ["Why?"]
+    with pytest.raises(FaultError, match="title"):
+        answers.decode_draft(b'{"questions": []}')

@@ -105,6 +105,14 @@ def decode[T](raw: bytes, shape: type[T]) -> T:
         raise _broken("it is not JSON") from error
 
 
+def decode_draft(raw: bytes) -> Drafted:
+    """Whoever has questions may leave out what depends on the answers."""
+    given = {key: value for key, value in decode(raw, dict[str, Any]).items() if value is not None}
+    blank: dict[str, Any] = dict.fromkeys(("title", "problem", "priority", "effort"), "")
+    blank["acceptance_criteria"] = []
+    return decode(json.dumps(blank | given if given.get("questions") else given).encode(), Drafted)
+
+
 @dataclass(frozen=True)
 class Reading:
     """Turns one role's raw answer into a result that is fit for the log."""

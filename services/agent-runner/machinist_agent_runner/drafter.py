@@ -42,7 +42,7 @@ class Drafter:
         self.transcript.write_text(redact(reply.transcript.decode(errors="replace")), "utf-8")
         if isinstance(fault := reply.answer, Fault):
             raise FaultError(redact(fault.cause), fault.remedy, kind=fault.kind)
-        return answers.decode(fault, answers.Drafted)
+        return answers.decode_draft(fault)
 
     def _call(self, round: int, facts: Mapping[str, Any]) -> Call:
         told = {"role": "spec", "round": round, "repository": self.source.repository, **facts}
