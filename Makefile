@@ -2,6 +2,7 @@
 
 PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
 # Last, so that a bubblewrap unpacked there is found and none of the user's programs is hidden.
 export PATH := $(PATH):$(CURDIR)/$(BIN)
@@ -16,11 +17,11 @@ PROVIDE = "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
 	"$(PYTHON)" scripts/provide.py
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run test lint fmt bench pins
+.PHONY: help demo run test test-real lint fmt bench pins
 .SILENT:
 
 help: ## List these targets
-	awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Take a sample issue to a pull request, with no credentials
 	$(PROVIDE) programs
@@ -31,9 +32,13 @@ run: ## Do the same for a real issue: make run ISSUE=owner/repo#12 [ARGS='--mode
 	$(PROVIDE) programs
 	exec $(BIN)/machinist run "$$ISSUE" $(value ARGS)
 
-test: lint ## Run every check and every test
+test: lint ## Run every check, and every test but those of test-real
 	$(PROVIDE) dev agents programs
-	exec $(BIN)/pytest -n 3 $(value ARGS)
+	exec $(PYTEST) --ignore tests/real $(value ARGS)
+
+test-real: ## Whole runs with real agent programs, real projects and fresh installs
+	$(PROVIDE) dev agents programs
+	exec $(PYTEST) tests/real $(value ARGS)
 
 lint: ## Check format, style, types and layers
 	$(PROVIDE) dev

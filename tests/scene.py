@@ -1,5 +1,6 @@
 """A user's whole world: a GitHub with one issue, a home, a scripted agent, and the real command."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -10,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from machinist_cli.home import Home
+from machinist_config import settings
+from machinist_events.issue import IssueRef
 from machinist_testkit.agent.script import Turn, write_agent
 from tests.sandbox.fixtures import IMAGE, is_present, remove_volumes, require
 
@@ -78,6 +82,8 @@ class Scene:
         self.program = Path(sys.executable).with_name("machinist")
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(_OURS)}
         self.env |= {
+            # A version manager's shim would double the time that each scripted agent takes.
+            "PATH": f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}",
             "MACHINIST_HOME": str(self.home),
             "GITHUB_API_URL": github.api_url,
             "GITHUB_TOKEN": github.token,
@@ -132,8 +138,15 @@ class Scene:
         return json.loads(self.start("status", self.issue.url, "--json").exits(0).stdout)
 
     def events(self, type=None):
-        lines = self.start("export", self.issue.url).exits(0).stdout.splitlines()
-        return [event for event in map(json.loads, lines) if type in (None, event["type"])]
+        """The log, read here: `export` has its own tests, and each process costs the suite time."""
+
+        async def read():
+            ref = IssueRef(self.issue.repository.full_name, self.issue.number)
+            async with Home(self.home, settings.load(self.home)).bus(ref) as bus:
+                return (await bus.log.read(ref)).stored
+
+        events = map(json.loads, asyncio.run(read()).splitlines())
+        return [event for event in events if type in (None, event["type"])]
 
     def requested(self):
         """The kind of each step that the log asked for, once for each attempt."""

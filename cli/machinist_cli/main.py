@@ -1,6 +1,7 @@
 """The `machinist` command line. Nothing heavy is imported until a command runs."""
 
 import argparse
+import gc
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -19,11 +20,15 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Most objects are made by imports and last until exit: collecting them is a fifth of start-up.
+    gc.set_threshold(100_000)
     try:
         arguments = _parser().parse_args(argv)
         return dispatch.execute(arguments)
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.freeze()
 
 
 def _parser() -> _Parser:

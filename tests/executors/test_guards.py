@@ -51,7 +51,7 @@ def shop(tmp_path):
 async def test_a_discarded_change_leaves_nothing_in_the_mirror(shop, size, told):
     with pytest.raises(FaultError, match=told):
         await shop.commit("data", KEY.encode() + bytes(size))
-    assert not await shop.objects.has(shop.theirs)
+    assert await shop.objects.missing(shop.theirs) == [shop.theirs]
 
 
 async def test_a_message_holds_no_secret_and_no_trigger_and_none_of_the_authors_commits(shop):

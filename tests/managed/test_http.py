@@ -101,6 +101,7 @@ def test_submit_status_cancel_and_export_from_another_home(site):
     assert scene.issue.url in scene.start("status", job.strip()).exits(0).stdout
     scene.start("cancel", scene.issue.url).exits(0)
     until_labelled(scene.issue, "needs-human")
-    assert scene.events()[-1]["type"] == "log.sealed"
+    exported = scene.start("export", scene.issue.url).exits(0).stdout
+    assert json.loads(exported.splitlines()[-1])["type"] == "log.sealed"
     assert "no record" in scene.start("status", "job_00").exits(2).stderr
     assert not (laptop / "nats").exists()

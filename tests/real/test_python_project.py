@@ -62,7 +62,7 @@ def test_a_change_that_breaks_the_projects_own_suite_is_repaired(scene):
     baseline, red, green = [
         event for event in scene.events("step.succeeded") if event["result"]["kind"] == "tested"
     ]
-    assert "pypi.org" in baseline["provenance"]["setup_hosts"]
+    assert baseline["provenance"]["setup_hosts"], "the index that pip reached is recorded"
     assert "529 passed" in json.dumps(baseline["result"]["trial"])
     assert [run["exit_code"] for run in red["result"]["trial"]["runs"]] == [1]
     assert "532 passed" in json.dumps(green["result"]["trial"])

@@ -101,10 +101,10 @@ async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fa
 
 async def _admit(plant: Plant, request: Request, stack: AsyncExitStack) -> tuple[Runner, Gate]:
     """Take the issue on, once it is known that its agents can run."""
-    warming = asyncio.create_task(asyncio.to_thread(scanner.load))
     workshop: list[tuple[Runner, Gate]] = []
 
     async def preflight(policy: Policy) -> None:
+        warming = asyncio.create_task(asyncio.to_thread(scanner.load))
         workshop.append(await stack.enter_async_context(plant.workshop()))
         await workshop[0][0].check(policy.environment)
         await warming

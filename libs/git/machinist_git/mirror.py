@@ -38,9 +38,10 @@ class Mirror:
     async def fetch(self, *branches: str) -> dict[str, str]:
         """The tips of those of these branches that exist, with their history."""
         tips = await self.tips(*branches)
-        if missing := [name for name, sha in tips.items() if not await self.objects.has(sha)]:
-            await self._fetch(*(f"+refs/heads/{name}:refs/seen/{tips[name]}" for name in missing))
-        for sha in tips.values():
+        if missing := await self.objects.missing(*tips.values()):
+            names = {sha: name for name, sha in tips.items()}
+            await self._fetch(*(f"+refs/heads/{names[sha]}:refs/seen/{sha}" for sha in missing))
+        for sha in missing:
             await self.require(sha)  # the branch may have been rewritten meanwhile
         return tips
 
@@ -51,7 +52,7 @@ class Mirror:
         return {refs[ref]: sha for sha, _, ref in rows if ref in refs}
 
     async def require(self, sha: str) -> None:
-        if not await self.objects.has(sha):
+        if await self.objects.missing(sha):
             await self._fetch(f"+{sha}:refs/seen/{sha}")
 
     async def head_of(self, branch: str, base_branch: str) -> Revision | None:
@@ -111,12 +112,11 @@ class Mirrors:
     async def for_story(self, story: Story, blobs: Blobs) -> Mirror:
         """A mirror that holds the story's base and head, pushed or not."""
         mirror = await self.open(story.issue.repository, story.issue.clone_url)
-        revision = story.revision
-        for sha in {story.base_sha, revision.base_sha}:
+        head = story.revision
+        for sha in await mirror.objects.missing(story.base_sha, head.base_sha, head.sha):
+            if sha == head.sha and head.bundle:
+                await mirror.objects.unbundle(await blobs.get(head.bundle))
             await mirror.require(sha)
-        if revision.bundle and not await mirror.objects.has(revision.sha):
-            await mirror.objects.unbundle(await blobs.get(revision.bundle))
-        await mirror.require(revision.sha)
         return mirror
 
 

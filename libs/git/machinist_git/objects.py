@@ -44,10 +44,9 @@ class Merge:
 class Objects:
     git: Git
 
-    async def has(self, sha: str) -> bool:
-        return await self.git.word("cat-file", "--batch-check", stdin=sha.encode()) != (
-            f"{sha} missing"
-        )
+    async def missing(self, *shas: str) -> list[str]:
+        rows = (await self.git.word("cat-file", "--batch-check", stdin=_lines(shas))).splitlines()
+        return [sha for sha in dict.fromkeys(shas) if f"{sha} missing" in rows]
 
     async def merge_base(self, one: str, other: str) -> str:
         return await self.git.word("merge-base", one, other)

@@ -3,10 +3,10 @@
 import time
 from pathlib import Path
 
-import jwt
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+lazy import jwt
 
 from machinist_events.faults import FaultError
 

@@ -24,6 +24,7 @@ _VERSION_MANAGER_PARTS = (
     *("pyenv.d", "rbenv.d", "nodenv.d"),
 )
 _RUSTUP_PARTS = ("downloads", "settings.toml", "tmp", "toolchains", "update-hashes")
+_IN_ANY_SANDBOX = tuple(f"{root}/" for root in (*SYSTEM, "/etc"))
 _LINKS_MAX = 16
 
 
@@ -69,14 +70,15 @@ def python() -> Path:
 
 def _programs(folder: Path) -> list[Path]:
     with suppress(OSError):
-        return sorted(p for p in folder.iterdir() if p.is_file() and os.access(p, os.X_OK))
+        found = (p for p in folder.iterdir() if p.info.is_file() and os.access(p, os.X_OK))
+        return sorted(found, key=str)
     return []
 
 
 def _hops(program: Path) -> Iterator[Path]:
     """Every name on the way to a program, other than those that any sandbox has."""
     for _ in range(_LINKS_MAX):
-        if program.parents[-2:-1] not in (*((root,) for root in SYSTEM), (Path("/etc"),)):
+        if not str(program).startswith(_IN_ANY_SANDBOX):
             yield program
         if not program.is_symlink():
             return
