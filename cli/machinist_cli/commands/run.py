@@ -60,11 +60,10 @@ async def carry_out(
                     say(f"Another process is working on {request.issue}: following it.")
                     await follower.until(lane_is_ours)
                 run = await follower.catch_up()
-                is_unseen |= bool(run and run.rest and follower.position != arrived_at)
+                is_unseen |= follower.position != arrived_at
                 # To assign it again would grant what only a person who saw it rest may grant.
-                fault = await _lead(
-                    plant, follower, None if is_unseen and run and run.rest else request
-                )
+                only_show = is_unseen and run is not None and run.rest is not None
+                fault = await _lead(plant, follower, None if only_show else request)
     assert follower.run is not None
     return follower.run, fault
 

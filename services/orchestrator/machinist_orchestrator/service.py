@@ -110,9 +110,10 @@ class Orchestrator:
         """Make up for whatever a crash or a restart of NATS lost between the log and the queue."""
         while True:
             with suppress(*OUTAGES):
-                await (
-                    self._attend_to(only, None) if (only := self._bus.only) else self._sweep_all()
-                )
+                if self._bus.only:
+                    await self._attend_to(self._bus.only, None)
+                else:
+                    await self._sweep_all()
             await asyncio.sleep(_SWEEP_EVERY_S)
 
     async def _sweep_all(self) -> None:

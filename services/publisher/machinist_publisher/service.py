@@ -52,23 +52,23 @@ class Publisher:
     async def perform(self, order: Order) -> Result:
         story, name = order.story, order.story.issue.repository
         repository = self._github.repository(name)
-        closed, pull = await closure_of(repository, story)
-        if closed:
-            return Gone(closed.what)
-        if order.step.kind == "open":
-            pull = await self._pulls(name).open(story)
-            return Opened(PullRequest(pull.number, pull.html_url))
-        mirror = await self._mirrors.for_story(story, self._bus.blobs)
-        if order.step.kind == "push":
-            return await push(mirror, story)
-        assert pull is not None, "a round passes only once the pull request is open"
-        async with self._describing[story.issue.ref]:
+        async with self._describing[story.issue.ref]:  # so that the pull request stays as read
+            closed, pull = await closure_of(repository, story)
+            if closed:
+                return Gone(closed.what)
+            if order.step.kind == "open":
+                pull = await self._pulls(name).open(story)
+                return Opened(PullRequest(pull.number, pull.html_url))
+            mirror = await self._mirrors.for_story(story, self._bus.blobs)
+            if order.step.kind == "push":
+                return await push(mirror, story)
+            assert pull is not None, "a round passes only once the pull request is open"
             await self._pulls(name).describe(story, pull)
             if moved := await movement(mirror, story):
                 return moved
             if pull.draft:
                 await repository.set_draft(pull, False)
-        return Readied()
+            return Readied()
 
     async def keep_showing(self) -> None:
         bus = self._bus
