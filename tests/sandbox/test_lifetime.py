@@ -1,8 +1,11 @@
 import asyncio
+import os
+import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import docker
+import psutil
 import pytest
 
 from machinist_config.sandbox import SandboxSettings
@@ -80,3 +83,41 @@ async def test_nothing_is_left_after_a_cancellation(sandbox_kind, other_home, ga
             assert task.cancelled()
             assert not sleeper.is_alive()
     assert lots(sandbox_kind, other_home) == set()
+
+
+@pytest.mark.parametrize("sandbox_kind", ["bubblewrap"], indirect=True)
+async def test_a_sandbox_that_was_orphaned_while_starting_is_ended_by_its_own_home(
+    make_sandbox, sandbox_home, tmp_path
+):
+    def strand(folder):
+        """With nobody to read its report, bubblewrap dies before it has released its child."""
+        reader, writer = os.pipe()
+        os.close(reader)
+        argv = [
+            "bwrap",
+            "--info-fd",
+            str(writer),
+            "--unshare-pid",
+            "--bind",
+            str(folder),
+            "/x",
+            "true",
+        ]
+        subprocess.run(argv, pass_fds=[writer], start_new_session=True)
+        os.close(writer)
+        [stranded] = [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == argv]
+        return stranded
+
+    def is_waiting(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    ours = await asyncio.to_thread(strand, sandbox_home / "sandboxes/bubblewrap/lot")
+    theirs = await asyncio.to_thread(strand, tmp_path / "another-home")
+    try:
+        await make_sandbox()
+        assert (is_waiting(ours), is_waiting(theirs)) == (False, True)
+    finally:
+        for process in filter(is_waiting, (ours, theirs)):
+            process.kill()

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import json
 import os
+import signal
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
@@ -48,6 +49,7 @@ class Bubblewrap(FolderBackend):
 
     def __init__(self, settings: SandboxSettings, home: Path, folder: Path) -> None:
         super().__init__(folder, NOBODY if os.geteuid() == 0 else None)
+        _end_stranded(folder)
         self.settings = settings
         self._toolchains = toolchains.survey(os.environ, home)
         self._confinement = Confinement(folder, home, self._toolchains.visible)
@@ -186,8 +188,19 @@ async def _end(first: list[psutil.Process], child: Child) -> None:
                 await asyncio.sleep(_POLL_S)
     if not first:
         with suppress(ProcessLookupError):
-            child.process.kill()
+            os.killpg(child.process.pid, signal.SIGKILL)  # with a child that it has yet to release
     await child.process.wait()
+
+
+def _end_stranded(folder: Path) -> None:
+    """If bubblewrap dies just after it forks, its child waits for ever to be told to go on."""
+    for process in psutil.process_iter(["name"]):
+        with suppress(psutil.Error, OSError):
+            is_ours = process.info["name"] == "bwrap" and any(
+                word.startswith(f"{folder}/") for word in process.cmdline()
+            )
+            if is_ours and not psutil.pid_exists(os.getsid(process.pid)):
+                process.kill()
 
 
 @contextmanager
