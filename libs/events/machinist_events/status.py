@@ -1,15 +1,16 @@
 """The status object: what `machinist status` prints, and the projection that lists read."""
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from msgspec import Struct
 
 from machinist_events.faults import NoRecordError
+from machinist_events.schema import Outcome
 from machinist_events.story import Phase, Story
 from machinist_events.usage import Tokens
 
-RESTING: tuple[Phase, ...] = ("ready-for-review", "needs-human", "blocked")
+RESTING: tuple[Outcome, ...] = get_args(Outcome.__value__)
 
 
 def label_of(phase: Phase) -> str:

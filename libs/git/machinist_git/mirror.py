@@ -55,8 +55,12 @@ class Mirror:
         if await self.objects.missing(sha):
             await self._fetch(f"+{sha}:refs/seen/{sha}")
 
-    async def head_of(self, branch: str, base_branch: str) -> Revision | None:
-        return await self.revision(await self.fetch(base_branch, branch), branch, base_branch)
+    async def head_of(self, story: Story) -> tuple[Revision, str] | None:
+        """The story's branch as it stands, and the tip of its base; None if the branch is gone."""
+        branch, base = story.issue.branch, story.base_branch
+        tips = await self.fetch(base, branch)
+        head = await self.revision(tips, branch, base)
+        return (head, tips[base]) if head else None
 
     async def revision(self, tips: dict[str, str], branch: str, base: str) -> Revision | None:
         if branch not in tips:

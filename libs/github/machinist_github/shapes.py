@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from machinist_events.issue import PullRequest
+
 
 class User(Struct, frozen=True):
     login: str
@@ -71,6 +73,10 @@ class Pull(Struct, frozen=True):
     draft: bool = False
     mergeable: bool | None = None  # None while GitHub works it out
     merged_by: User | None = None
+
+    @property
+    def for_the_log(self) -> PullRequest:
+        return PullRequest(self.number, self.html_url, closed=self.state != "open")
 
 
 class Access(Struct, frozen=True):

@@ -3,7 +3,6 @@
 import logging
 import uuid
 from dataclasses import dataclass
-from typing import get_args
 from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
@@ -11,10 +10,10 @@ from msgspec.structs import asdict, replace
 from machinist_config.repository import RepositorySettings
 from machinist_config.settings import Settings, Trigger
 from machinist_events.faults import FaultError
-from machinist_events.issue import Found, Issue, IssueRef, PullRequest, Revision
+from machinist_events.issue import Found, Issue, IssueRef, Revision
 from machinist_events.policy import Flags, Policy
-from machinist_events.schema import Assigned, Outcome, Recovered, Resumed
-from machinist_events.status import label_of
+from machinist_events.schema import Assigned, Recovered, Resumed
+from machinist_events.status import RESTING, label_of
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
 from machinist_git.objects import Objects
@@ -169,17 +168,13 @@ async def _find(
 ) -> Found:
     known = story.pull.number if story and story.pull else None
     if head is None:
-        pull = _seen(await repository.pull(known)) if known else None
+        pull = (await repository.pull(known)).for_the_log if known else None
         return Found(pull=pull, rival_url=await _rival(repository, issue))
     for each in await repository.pulls_from(issue.branch):
         # A closed one may belong to an earlier branch of the same name.
         if each.state == "open" or each.number == known or each.head.sha == head.sha:
-            return Found(head=head, pull=_seen(each))
+            return Found(head=head, pull=each.for_the_log)
     return Found(head=head)
-
-
-def _seen(pull: shapes.Pull) -> PullRequest:
-    return PullRequest(pull.number, pull.html_url, closed=pull.state != "open")
 
 
 async def _rival(repository: Repository, issue: Issue) -> str | None:
@@ -195,11 +190,8 @@ async def _rival(repository: Repository, issue: Issue) -> str | None:
 
 
 def _recovered(assigned: Assigned, ours: shapes.Comment, shown: shapes.Issue) -> Recovered:
-    outcomes: tuple[Outcome, ...] = get_args(Outcome.__value__)
     return Recovered(
         **asdict(assigned),
         bookmark=state_comment.read_bookmark(ours),
-        rested=next(
-            (outcome for outcome in outcomes if label_of(outcome) in shown.label_names), None
-        ),
+        rested=next((each for each in RESTING if label_of(each) in shown.label_names), None),
     )

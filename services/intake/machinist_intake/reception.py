@@ -55,8 +55,7 @@ class Reception:
     ) -> None:
         issue = request.issue
         story = await self.bus.desk.recall("intake", issue)
-        working = story is not None and story.rest is None
-        if request.job and working and story and (story.job or await self._has_live_run(issue)):
+        if request.job and story and not story.rest and await self._is_in_hand(story):
             return
         try:
             event = await self.admission.consider(request, story, approved)
@@ -73,5 +72,7 @@ class Reception:
             ) from error
         await self.bus.desk.tell("intake", issue, event)
 
-    async def _has_live_run(self, issue: IssueRef) -> bool:
-        return await self.bus.desk_of(issue).is_attended(issue)
+    async def _is_in_hand(self, story: Story) -> bool:
+        """Whether it has a job already, or a `run` that is alive."""
+        issue = story.issue.ref
+        return story.job is not None or await self.bus.desk_of(issue).is_attended(issue)

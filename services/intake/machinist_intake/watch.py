@@ -75,15 +75,14 @@ class Watch:
             return None
         # The API can lag behind a push, so git has the last word.
         mirror = await self.mirrors.open(story.issue.repository, story.issue.clone_url)
-        branch, base = story.issue.branch, story.base_branch
-        tips = await mirror.fetch(base, branch)
-        if (head := await mirror.revision(tips, branch, base)) is None:
+        if (found := await mirror.head_of(story)) is None:
             return None
+        head, base_tip = found
         if head.sha != story.pushed_sha:
             return ev.HeadMoved(head=head, previous_sha=story.pushed_sha)
         # Under way, a step's work is not thrown away for it: the step that marks it ready looks.
-        if not story.steps and await mirror.objects.conflicts(head, tips[base]):
-            return ev.BaseConflicted(sha=head.sha, base_sha=tips[base])
+        if not story.steps and await mirror.objects.conflicts(head, base_tip):
+            return ev.BaseConflicted(sha=head.sha, base_sha=base_tip)
         return None
 
     async def _checks(self, story: Story) -> ev.ChecksReported:

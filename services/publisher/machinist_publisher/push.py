@@ -18,8 +18,8 @@ async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
     if tip == sha:
         return Pushed(sha)
     if tip != story.pushed_sha:
-        head = await mirror.head_of(branch, story.base_branch)
-        return Overtaken(head) if head else Gone("branch")
+        found = await mirror.head_of(story)
+        return Overtaken(found[0]) if found else Gone("branch")
     try:
         await mirror.push(sha, branch)
     except GitError as error:
@@ -36,10 +36,9 @@ async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
 
 async def movement(mirror: Mirror, story: Story) -> Overtaken | Conflicted | Gone | None:
     """Why the head that was verified cannot be called ready, if there is a reason."""
-    branch, base = story.issue.branch, story.base_branch
-    tips = await mirror.fetch(base, branch)
-    if (head := await mirror.revision(tips, branch, base)) is None:
+    if (found := await mirror.head_of(story)) is None:
         return Gone("branch")
+    head, base_tip = found
     if head.sha != story.revision.sha:
         return Overtaken(head)
-    return Conflicted(tips[base]) if await mirror.objects.conflicts(head, tips[base]) else None
+    return Conflicted(base_tip) if await mirror.objects.conflicts(head, base_tip) else None

@@ -15,7 +15,7 @@ from functools import cache
 from machinist_events.board import Receipt
 from machinist_events.bus import Bus
 from machinist_events.faults import fault_of
-from machinist_events.issue import IssueRef, PullRequest
+from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES
 from machinist_events.status import Status
 from machinist_events.steps import Gone, Opened, Readied, Result
@@ -58,7 +58,7 @@ class Publisher:
                 return Gone(closed.what)
             if order.step.kind == "open":
                 pull = await self._pulls(name).open(story)
-                return Opened(PullRequest(pull.number, pull.html_url))
+                return Opened(pull.for_the_log)
             mirror = await self._mirrors.for_story(story, self._bus.blobs)
             if order.step.kind == "push":
                 return await push(mirror, story)
