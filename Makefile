@@ -17,7 +17,7 @@ PROVIDE = "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
 	"$(PYTHON)" scripts/provide.py
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run test test-real lint fmt bench pins
+.PHONY: help demo run test test-real test-k8s soak lint fmt bench pins
 .SILENT:
 
 help: ## List these targets
@@ -34,11 +34,15 @@ run: ## Do the same for a real issue: make run ISSUE=owner/repo#12 [ARGS='--mode
 
 test: lint ## Run every check, and every test but those of test-real
 	$(PROVIDE) dev agents programs
-	exec $(PYTEST) --ignore tests/real $(value ARGS)
+	exec $(PYTEST) --ignore tests/real --ignore tests/k8s $(value ARGS)
 
 test-real: ## Whole runs with real agent programs, real projects and fresh installs
 	$(PROVIDE) dev agents programs
 	exec $(PYTEST) tests/real $(value ARGS)
+
+test-k8s: ## Build the image, start a cluster, deploy, and take issues to ready; needs root
+	$(PROVIDE) dev agents programs
+	exec $(BIN)/pytest tests/k8s $(value ARGS)
 
 lint: ## Check format, style, types and layers
 	$(PROVIDE) dev

@@ -90,6 +90,8 @@ def _parser() -> _Parser:
         each.add_argument("--repo", metavar="PATH", help="a clone of the repository; default: here")
 
     command("action", "handle the event of a GitHub Actions job; action.yml calls it")
-    command("demo", "run the whole pipeline on a sample issue, with no credentials")
+    demo = command("demo", "run the whole pipeline on a sample issue, with no credentials")
+    demo.add_argument("--console", action="store_true", help="serve the console until Ctrl-C")
+    demo.add_argument("--listen", metavar="HOST:PORT", help="for --console; default: a free port")
     command("version", "print the version")
     return parser

@@ -2,15 +2,12 @@
 
 import asyncio
 import logging
-import os
-import secrets
-import socket
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
-from machinist_cli.control_plane import is_remote, token_file, url_file
+from machinist_cli.control_plane import is_remote
 from machinist_cli.home import Home
 from machinist_cli.terminal import say
 from machinist_cli.wiring import Plant, open_plant, running
@@ -20,7 +17,7 @@ from machinist_events.leadership import lead
 from machinist_events.policy import Environment
 from machinist_orchestrator.service import Orchestrator
 from machinist_screening import scanner
-lazy from machinist_intake import web
+lazy from machinist_cli.front import open_front
 lazy from machinist_intake.service import Intake
 
 type _Loop = Coroutine[Any, Any, None]
@@ -59,9 +56,8 @@ async def _assemble(
         plant = await stack.enter_async_context(open_plant(home, bus, "read"))
         await _sign_in(plant)
         intake = Intake(plant.reception(), plant.watch())
-        secret = os.environ.get("MACHINIST_WEBHOOK_SECRET", "").strip()
-        app = web.make_app(intake, _api_token(home), secret)
-        loops += [intake.serve, partial(web.serve, app, stack.enter_context(_bind(home, listen)))]
+        front = open_front(home, intake, listen, stack, is_attended=len(services) > 1)
+        loops += [intake.serve, front]
     if "publisher" in services:
         plant = await stack.enter_async_context(open_plant(home, bus, "write"))
         await _sign_in(plant)
@@ -124,33 +120,3 @@ class _Narrator(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
-
-
-def _api_token(home: Home) -> str:
-    file = token_file(home)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    if not (file.exists() and file.stat().st_size):
-        file.touch(mode=0o600)
-        file.write_text(secrets.token_urlsafe(32))
-    if not (token := file.read_text(encoding="utf-8-sig").strip()):
-        raise FaultError(f"The API token in {file} is empty", "Delete the file to get a new one.")
-    return token
-
-
-def _bind(home: Home, listen: str | None) -> socket.socket:
-    listen = listen or home.settings.server.listen
-    host, _, port = listen.rpartition(":")
-    try:
-        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-        listener = socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
-    except (OSError, ValueError, OverflowError) as error:
-        raise FaultError(
-            f"Cannot listen on {listen} ({error})", "Give a free HOST:PORT with --listen."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
-    local = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
-    url = f"http://{local}:{listener.getsockname()[1]}"
-    url_file(home).parent.mkdir(exist_ok=True)
-    url_file(home).write_text(url)
-    say(f"Listening on {url}; the API's token is in {token_file(home)}.")
-    return listener

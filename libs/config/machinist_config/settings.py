@@ -24,6 +24,7 @@ class Server(Table, frozen=True):
     listen: str = "127.0.0.1:7331"
     max_concurrent_jobs: Count = 8
     worker_token_file: Path | None = None
+    reader_token_file: Path | None = None
 
 
 class Worker(Table, frozen=True):
@@ -42,6 +43,12 @@ class Nats(Table, frozen=True):
     user: str | None = None
     password_file: Path | None = None
     ca_file: Path | None = None
+    replicas: Annotated[int, Meta(ge=1, le=5)] = 1
+
+
+class Audit(Table, frozen=True):
+    seal_key_file: Path | None = None
+    blob_retention: Duration | None = None  # for ever
 
 
 class GitHub(Table, frozen=True):
@@ -119,6 +126,7 @@ class Settings(Table, frozen=True):
     worker: Worker = Worker()
     control_plane: ControlPlane = ControlPlane()
     nats: Nats = Nats()
+    audit: Audit = Audit()
     github: GitHub = field(default_factory=GitHub)
     repositories: frozendict[str, Repository] = frozendict()
     triggers: Triggers = Triggers()

@@ -106,6 +106,7 @@ class Found(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pull: PullRequest | None = None
     repairs: int = 0  # by the branch's own commits
     conflict_sha: str | None = None  # the base branch's tip, if the head conflicts with it
+    bundle_expired: bool = False  # the head was never pushed, and its blob is no longer kept
     rival_url: str | None = None  # someone else's open pull request that closes the issue
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from machinist_events.faults import NoRecordError
 from machinist_events.schema import Outcome
-from machinist_events.story import Phase, Story
+from machinist_events.story import Phase, Round, Story
 from machinist_events.usage import Tokens
 
 RESTING: tuple[Outcome, ...] = get_args(Outcome.__value__)
@@ -22,6 +22,16 @@ class CheckStatus(Struct, frozen=True):
     passed: bool
 
 
+class Tally(Struct, frozen=True):
+    """What one reviewer raised under one model, and what the challenger made of it."""
+
+    reviewer: str
+    model: str
+    raised: int
+    confirmed: int
+    refuted: int
+
+
 class Status(Struct, frozen=True, kw_only=True):
     issue: str
     name: str  # owner/repo#12
@@ -31,6 +41,7 @@ class Status(Struct, frozen=True, kw_only=True):
     earlier_jobs: tuple[str, ...]
     priority: int
     label: str
+    since_ms: int
     pull_request: str | None
     pull_request_open: bool
     branch: str
@@ -43,6 +54,7 @@ class Status(Struct, frozen=True, kw_only=True):
     reason: str | None
     next_action: str | None
     tokens: frozendict[str, Tokens]
+    findings: tuple[Tally, ...]
 
     @property
     def resting(self) -> bool:
@@ -82,6 +94,7 @@ class Status(Struct, frozen=True, kw_only=True):
             earlier_jobs=story.earlier_jobs,
             priority=story.priority,
             label=label_of(story.phase),
+            since_ms=story.since_ms,
             pull_request=story.pull.url if story.pull else None,
             pull_request_open=story.pull is not None and not story.pull.closed,
             branch=story.issue.branch,
@@ -97,4 +110,18 @@ class Status(Struct, frozen=True, kw_only=True):
             reason=story.rest.reason if story.rest else next(pauses, None),
             next_action=story.rest.next_action if story.rest else None,
             tokens=story.tokens_by_role,
+            findings=tallies(story.rounds),
         )
+
+
+def tallies(rounds: Iterable[Round]) -> tuple[Tally, ...]:
+    fates: dict[tuple[str, str], list[str | None]] = {}
+    for each in rounds:
+        for finding in each.findings:
+            source, verdict = finding.raised_by, each.verdict_on(finding)
+            key = (source, each.models.get(source, ""))
+            fates.setdefault(key, []).append(verdict.verdict if verdict else None)
+    return tuple(
+        Tally(*key, len(found), found.count("confirmed"), found.count("refuted"))
+        for key, found in fates.items()
+    )

@@ -41,6 +41,7 @@ class Round(Struct, frozen=True, kw_only=True):
     number: int
     sha: str
     reviews: frozendict[str, tuple[Finding, ...]] = frozendict()
+    models: frozendict[str, str] = frozendict()  # by reviewer; the executor if it names none
     gate: Tested | None = None
     checks: tuple[Check, ...] | None = None  # None until GitHub has been asked
     verdicts: tuple[Verdict, ...] | None = None  # None until the challenger has answered
@@ -71,6 +72,7 @@ class Story(Struct, frozen=True, kw_only=True):
     job: str | None
     earlier_jobs: tuple[str, ...] = ()
     priority: int
+    since_ms: int = 0  # when it was last assigned, or came to rest
     issue: Issue
     base_branch: str
     base_sha: str

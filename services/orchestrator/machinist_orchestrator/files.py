@@ -46,7 +46,7 @@ class File:
         for _ in range(_CONFLICTS_MAX):
             if not accepts(self.run, event) or (ruling and ruling.approval.id in self.rulings):
                 return None
-            at_ms, run = now_ms(), fold(self.run, [event])
+            run = fold(self.run, [replace(event, at_ms=(at_ms := now_ms()))])
             decisions, run = decide(run, at_ms) if run else ([], None)
             try:
                 end = await self.log.append(self.issue, self.position, [event, *decisions], at_ms)

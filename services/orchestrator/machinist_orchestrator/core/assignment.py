@@ -16,6 +16,7 @@ def begin(event: Assigned) -> Run:
         run_id=event.run_id,
         job=event.job,
         priority=event.priority,
+        since_ms=event.at_ms,
         issue=event.issue,
         base_branch=event.base_branch,
         base_sha=event.base_sha,
@@ -53,13 +54,16 @@ def resume(run: Run, event: Assigned) -> Run:
         )
     if run.rest and run.rest.cause == "baseline":
         run = replace(run, baseline=None)
-    if event.policy.signs_commits > run.policy.signs_commits and run.head and not run.is_pushed:
-        run = moved_to(run, found.head)  # GitHub would refuse the unsigned commit again
+    # GitHub would refuse an unsigned commit again.
+    is_unusable = found.bundle_expired or event.policy.signs_commits > run.policy.signs_commits
+    if is_unusable and run.head and not run.is_pushed:
+        run = moved_to(run, found.head)
     run = _as_found(under_policy(run, event.policy), found)
     return replace(
         as_job(run, event.job),
         run_id=event.run_id,
         priority=event.priority,
+        since_ms=event.at_ms,
         caveats=event.caveats,
         conflict_sha=found.conflict_sha,
         issue=event.issue,

@@ -1,6 +1,8 @@
 """Turns the pipeline's wish into decisions: request what is missing, withdraw what is not wanted,
 retry what failed, and rest when nothing more can be done. A settled state decides nothing."""
 
+from copy import replace
+
 from machinist_events import schema as ev
 from machinist_events.story import Step
 from machinist_orchestrator.core.evolve import evolve
@@ -31,9 +33,10 @@ def _turn(run: Run, now_ms: int) -> list[ev.Decision]:
         return [_withdraw(step, "The head or its tests have changed.") for step in stale]
     match _given_up(run) or wish(run):
         case Halt(outcome=outcome, cause=cause, reason=reason, next_action=next_action):
+            rested = ev.Rested(outcome=outcome, cause=cause, reason=reason, next_action=next_action)
             return [
                 *(_withdraw(step, "The issue comes to rest.") for step in run.steps),
-                ev.Rested(outcome=outcome, cause=cause, reason=reason, next_action=next_action),
+                replace(rested, at_ms=now_ms),
             ]
         case Work() as work:
             return _requests(run, work) + _timers(run, work, now_ms) + _retries(run, now_ms)

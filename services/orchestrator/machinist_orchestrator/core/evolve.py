@@ -95,7 +95,13 @@ def _decided(run: Run, event: ev.Decision) -> Run:
         case ev.Rested():
             rest = replace(event, seq=0, at_ms=0, prev="")  # the same, stored or just decided
             return replace(
-                run, rest=rest, halt=None, has_slot=False, timers=frozendict(), elapsed=frozenset()
+                run,
+                rest=rest,
+                since_ms=event.at_ms,
+                halt=None,
+                has_slot=False,
+                timers=frozendict(),
+                elapsed=frozenset(),
             )
         case ev.Sealed():
             return replace(run, sealed=True)
@@ -178,6 +184,9 @@ def _accounted(run: Run, step: Step, provenance: results.Provenance) -> Run:
     if provenance.tokens.total:
         spent = run.spent.get(step.kind, Tokens()) + provenance.tokens
         run = replace(run, spent=run.spent | {step.kind: spent})
+    model = provenance.model or provenance.executor
+    if model and run.round and step.kind in results.REVIEWERS:
+        run = _in_round(run, models=run.round.models | {step.kind: model})
     return replace(run, refused_hosts=run.refused_hosts | provenance.refused_hosts)
 
 
