@@ -22,7 +22,7 @@ from machinist_events.steps import (
 )
 from machinist_events.steps import Tested as Gated
 from machinist_orchestrator.core.admit import accepts
-from machinist_orchestrator.core.decide import decide
+from machinist_orchestrator.core.decide import decide, respond
 from machinist_orchestrator.core.evolve import fold
 
 ISSUE = Issue(repository="acme/shop", number=1, url="u", clone_url="c", title="T", body="B")
@@ -54,14 +54,17 @@ class Table:
         """The decisions that an input caused; None if it was not news."""
         if not accepts(self.run, event):
             return None
-        decisions, self.run = decide(fold(self.run, [event]), self.now_ms)
-        self.log += [event, *decisions]
+        (told, *decisions), self.run = respond(self.run, event, self.now_ms)
+        self.log += [told, *decisions]
         assert decide(self.run, self.now_ms + 1)[0] == [], "a restart must repeat no decision"
         assert not accepts(self.run, event), "a redelivery must change nothing"
         return decisions
 
     def reloaded(self):
-        stored, _ = chain.extend(chain.Tip(), self.log, 1)
+        stored, tip, at_ms = b"", chain.Tip(), 0
+        for event in self.log:
+            line, tip = chain.extend(tip, [event], at_ms := event.at_ms or at_ms)
+            stored += line
         return fold(None, chain.follow(chain.Tip(), stored)[0])
 
     def assign(self, kind=ev.Assigned, **changes):

@@ -4,16 +4,14 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from machinist_events import schema as ev
 from machinist_events.issue import IssueRef, Ruling
 from machinist_events.log import ConflictError, Log, Position
 from machinist_events.status import Status
 from machinist_orchestrator.core.admit import accepts, ruling_in
-from machinist_orchestrator.core.decide import decide
+from machinist_orchestrator.core.decide import respond
 from machinist_orchestrator.core.evolve import fold
-from machinist_orchestrator.core.state import RULES, Run
+from machinist_orchestrator.core.state import Run
 
 _CONFLICTS_MAX = 10
 
@@ -42,14 +40,13 @@ class File:
 
     async def record(self, event: ev.Input) -> None:
         """Append an input with all that it causes, unless it is no news."""
-        event, ruling = replace(event, rules=RULES), ruling_in(event)
+        ruling = ruling_in(event)
         for _ in range(_CONFLICTS_MAX):
             if not accepts(self.run, event) or (ruling and ruling.approval.id in self.rulings):
                 return None
-            run = fold(self.run, [replace(event, at_ms=(at_ms := now_ms()))])
-            decisions, run = decide(run, at_ms) if run else ([], None)
+            events, run = respond(self.run, event, at_ms := now_ms())
             try:
-                end = await self.log.append(self.issue, self.position, [event, *decisions], at_ms)
+                end = await self.log.append(self.issue, self.position, events, at_ms)
             except ConflictError:
                 await self.catch_up()
             else:

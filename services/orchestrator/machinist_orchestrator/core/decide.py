@@ -5,13 +5,23 @@ from copy import replace
 
 from machinist_events import schema as ev
 from machinist_events.story import Step
-from machinist_orchestrator.core.evolve import evolve
+from machinist_orchestrator.core.evolve import evolve, fold
 from machinist_orchestrator.core.pipeline import Work, wish
-from machinist_orchestrator.core.state import Halt, Run, block
+from machinist_orchestrator.core.state import RULES, Halt, Run, block
 
 _BACK_OFF_MS = 1_000  # doubled by each failure
 _BACK_OFF_MS_MAX = 60_000
 _TURNS_MAX = 16
+_SEAL = ev.Sealed(reason="The issue is at rest.")
+
+
+def respond(run: Run | None, event: ev.Input, now_ms: int) -> tuple[list[ev.Event], Run | None]:
+    """One commit, for an input that is news: the input and its decisions. And the state after."""
+    event = replace(event, at_ms=now_ms, rules=RULES)
+    if (run := fold(run, [event])) is None:
+        return [event, _SEAL], None  # an issue that was only ever refused
+    decisions, run = decide(run, now_ms)
+    return [event, *decisions], run
 
 
 def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
@@ -28,7 +38,7 @@ def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
 
 def _turn(run: Run, now_ms: int) -> list[ev.Decision]:
     if run.rest:
-        return [] if run.sealed else [ev.Sealed(reason="The issue is at rest.")]
+        return [] if run.sealed else [_SEAL]
     if stale := [step for step in run.steps if step.status == "superseded"]:
         return [_withdraw(step, "The head or its tests have changed.") for step in stale]
     match _given_up(run) or wish(run):
