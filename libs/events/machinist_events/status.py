@@ -42,6 +42,7 @@ class Status(Struct, frozen=True, kw_only=True):
     priority: int
     label: str
     since_ms: int
+    sealed_ms: int
     pull_request: str | None
     pull_request_open: bool
     branch: str
@@ -68,7 +69,7 @@ class Status(Struct, frozen=True, kw_only=True):
     def milestone(self) -> str:
         """Changes whenever GitHub should be told. Lesser news waits for the next one."""
         marks = (self.label, self.pushed_sha, self.pull_request, self.repairs, self.reason)
-        return repr((self.run, *marks))
+        return repr((self.run, self.sealed_ms, *marks))
 
     @classmethod
     def of_job(cls, job: str, statuses: Iterable[Self]) -> Self:
@@ -95,6 +96,7 @@ class Status(Struct, frozen=True, kw_only=True):
             priority=story.priority,
             label=label_of(story.phase),
             since_ms=story.since_ms,
+            sealed_ms=story.sealed_ms,
             pull_request=story.pull.url if story.pull else None,
             pull_request_open=story.pull is not None and not story.pull.closed,
             branch=story.issue.branch,

@@ -73,6 +73,7 @@ class Story(Struct, frozen=True, kw_only=True):
     earlier_jobs: tuple[str, ...] = ()
     priority: int
     since_ms: int = 0  # when it was last assigned, or came to rest
+    sealed_ms: int = 0  # when its log was last sealed
     issue: Issue
     base_branch: str
     base_sha: str

@@ -1,7 +1,7 @@
 """Turns the pipeline's wish into decisions: request what is missing, withdraw what is not wanted,
 retry what failed, and rest when nothing more can be done. A settled state decides nothing."""
 
-from copy import replace
+from msgspec.structs import replace
 
 from machinist_events import schema as ev
 from machinist_events.story import Step
@@ -38,7 +38,7 @@ def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
 
 def _turn(run: Run, now_ms: int) -> list[ev.Decision]:
     if run.rest:
-        return [] if run.sealed else [_SEAL]
+        return [] if run.sealed else [replace(_SEAL, at_ms=now_ms)]
     if stale := [step for step in run.steps if step.status == "superseded"]:
         return [_withdraw(step, "The head or its tests have changed.") for step in stale]
     match _given_up(run) or wish(run):

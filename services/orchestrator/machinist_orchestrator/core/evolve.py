@@ -104,7 +104,7 @@ def _decided(run: Run, event: ev.Decision) -> Run:
                 elapsed=frozenset(),
             )
         case ev.Sealed():
-            return replace(run, sealed=True)
+            return replace(run, sealed=True, sealed_ms=event.at_ms)
         case _:
             assert_never(event)
 
