@@ -6,42 +6,43 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Coroutine
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.metadata import version
-from io import TextIOWrapper
-from logging.handlers import RotatingFileHandler
-from typing import Any, override
+from typing import Any
 
-from machinist_cli.terminal import complain
+from machinist_cli import logs
+from machinist_cli.terminal import complain, say
 from machinist_config.settings import find_home
 from machinist_events.faults import FaultError
+lazy from machinist_telemetry.environment import exporting
 
-_LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s"
+_HOLD_SERVICES = ("run", "start", "serve", "worker", "cancel", "action", "demo")
 _logger = logging.getLogger(__name__)
-
-
-class _LogFile(RotatingFileHandler):
-    @override
-    def _open(self) -> TextIOWrapper:
-        find_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        return super()._open()
 
 
 def execute(arguments: Namespace) -> int:
     if arguments.name == "version":
         print(f"machinist {version('machinist-foreman')}")
         return 0
-    log = _LogFile(find_home() / "machinist.log", maxBytes=5_000_000, backupCount=1, delay=True)
-    logging.basicConfig(handlers=[log], format=_LOG_FORMAT)  # standard error is for the user
-    logging.raiseExceptions = False
+    logs.set_up(arguments.name)
     try:
         command = import_module(f"machinist_cli.commands.{arguments.name}")
-        return asyncio.run(_interruptible(command.main(arguments)))
+        with _telemetry(arguments):
+            return asyncio.run(_interruptible(command.main(arguments)))
     except asyncio.CancelledError:
         complain("Interrupted." + (" Run it again to go on." if arguments.name == "run" else ""))
         return 130
     except Exception as error:
         return _explain(error)
+
+
+def _telemetry(arguments: Namespace) -> AbstractContextManager[None]:
+    if arguments.name not in _HOLD_SERVICES:
+        return nullcontext()
+    # Outside any service's scope there is only signing in to GitHub, and polling it.
+    shared = "agent-runner" if arguments.name == "worker" else "intake"
+    return exporting(getattr(arguments, "service", shared), say)
 
 
 async def _interruptible(command: Coroutine[Any, Any, int]) -> int:

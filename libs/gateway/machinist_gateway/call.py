@@ -36,6 +36,7 @@ class Call:
         self._is_streamed = bool(body.get("stream"))
         self.meter = Meter(len(self._body))
         self.is_billed = True
+        self.status: int | None = None
         self.fault: Fault | None = None
         self._upstream = upstream
         self._client = client
@@ -49,6 +50,7 @@ class Call:
         headers = self._headers(request)
         try:
             async with uplink.request("POST", url, headers, self._body) as response:
+                self.status = response.status
                 await self._relay(response)
         except aiohttp.ClientError as error:
             self.fault = self._explain(error)

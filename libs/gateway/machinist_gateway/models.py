@@ -11,8 +11,10 @@ from yarl import URL
 from machinist_gateway.call import BODY_MAX_BYTES, NO_RETRY, Call
 from machinist_gateway.inference import COUNT_TOKENS, ENDPOINTS, PREFIXES, vet
 from machinist_gateway.permit import ModelAccess, Traffic, Vendor
+from machinist_gateway.telemetry import observing
 from machinist_gateway.uplink import Uplink
 from machinist_gateway.wire import RefusedError, Wire, gather, header
+from machinist_telemetry.spans import Place, here
 
 CALLS_AT_ONCE_MAX = 4  # the most by which one step can overshoot the allowance
 
@@ -29,6 +31,7 @@ class ModelRoutes:
     traffic: Traffic
     exhausted: asyncio.Event
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE_MAX))
+    place: Place | None = field(default_factory=here)  # the step's, whichever task serves the call
 
     async def serve(self, vendor: Vendor, client: Wire, request: h11.Request) -> None:
         try:
@@ -63,11 +66,13 @@ class ModelRoutes:
             if not self.traffic.model and isinstance(model := body.get("model"), str):
                 self.traffic.model = model[:_MODEL_LENGTH_MAX]
             call = Call(upstream, client, body)
+            if endpoint == COUNT_TOKENS:
+                return await call.make(self.uplink, url, request)
             try:
-                await call.make(self.uplink, url, request)
+                with observing(call, vendor, url, body.get("model"), self.place):
+                    await call.make(self.uplink, url, request)
             finally:
-                if endpoint != COUNT_TOKENS:
-                    self._settle(call, self.access)
+                self._settle(call, self.access)
 
     def _settle(self, call: Call, access: ModelAccess) -> None:
         if call.is_billed:

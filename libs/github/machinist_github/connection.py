@@ -18,6 +18,7 @@ from machinist_events.faults import FaultError
 from machinist_events.pause import Pause
 from machinist_github.errors import unreachable
 from machinist_github.memory import Memory
+from machinist_github.telemetry import observed
 
 _SILENCE_S_MAX = 30
 _EXCHANGE_S_MAX = 300
@@ -40,6 +41,9 @@ class Connection:
     async def exchange(self, request: httpx.Request, tail_bytes: int | None) -> httpx.Response:
         """With `tail_bytes`, only that much of the end of a successful answer is kept."""
         await self.pause.wait()
+        return await observed(request, self.config.api_url, self._exchange(request, tail_bytes))
+
+    async def _exchange(self, request: httpx.Request, tail_bytes: int | None) -> httpx.Response:
         try:
             async with (
                 asyncio.timeout(_EXCHANGE_S_MAX),

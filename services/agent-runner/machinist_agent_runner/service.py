@@ -25,6 +25,7 @@ from machinist_git.mirror import Mirrors
 from machinist_sandbox.contract import Sandbox, Setup, Source
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import one_line, plain
+from machinist_telemetry.spans import Attributes, entering, span
 
 _AUTHORS = ("implementer", "fixer")
 # Judges get the base's dependencies: the head's `setup` is its author's code, and could rewrite
@@ -62,14 +63,20 @@ class Runner:
         start = await start_of(role, story, mirror)
         told = await facts.gather(role, order, start, mirror.objects)
         call = self._call(role, order, part, told)
-        async with self.sandbox.workspace(
+        opening = self.sandbox.workspace(
             Source(story.issue.repository, mirror.git_dir, start.base_sha, start.sha),
             environment,
             setup=_SETUPS.get(role, "base"),
             read_only=call.read_only,
+        )
+        async with entering(
+            "sandbox start", {"machinist.sandbox": self.sandbox.kind}, opening
         ) as workspace:
             order.provenance.sandbox, order.provenance.image = self.sandbox.kind, workspace.image
-            reply = await part.executor.run(call, workspace, environment)
+            with span(f"invoke_agent {role}", _about(call, part)) as agent:
+                reply = await part.executor.run(call, workspace, environment)
+                if isinstance(reply.answer, Fault):
+                    agent.note({"error.type": reply.answer.kind})
             await self._account(order, part, call, reply)
             answer = self._answer(reply, part, story, call.allowance)
             reading = answers.Reading(role, story, self.secrets)
@@ -131,6 +138,16 @@ class Runner:
         if fault.kind == "limit":
             self._pauses[part.name] = (time.monotonic() + fault.pause_s, fault)
         raise FaultError(fault.cause, fault.remedy, kind=fault.kind, pause_s=fault.pause_s)
+
+
+def _about(call: Call, part: Part) -> Attributes:
+    return {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": call.role,
+        "gen_ai.request.model": part.model,
+        "machinist.executor": part.name,
+        "machinist.round": call.round,
+    }
 
 
 def _over_budget(story: Story, spent: int) -> FaultError:

@@ -15,6 +15,7 @@ from machinist_git.objects import Entry
 from machinist_sandbox.contract import Command, Outcome, Sandbox, Source, Workspace
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import cut, one_line, plain
+from machinist_telemetry.spans import entering, span
 
 _EXCERPT_BYTES_MAX = 6_000
 _PATHS_MAX = 50
@@ -35,7 +36,8 @@ class Gate:
         is_baseline = order.step.kind == "baseline"
         commit = revision.base_sha if is_baseline else revision.sha
         async with self._set_up(order, mirror, commit) as workspace:
-            trial, altered = await self._trial(order, workspace), workspace.altered
+            trial = await self._trial(order, workspace, "base" if is_baseline else "head")
+            altered = workspace.altered
         # A red gate is a strike already; the evidence is for a green one that may have been gamed.
         if is_baseline or not trial.passed:
             return Tested(trial)
@@ -55,7 +57,7 @@ class Gate:
             if tampered:
                 await workspace.revert(tampered)
             await workspace.switch(await mirror.objects.graft(head, entries))
-            trial = await self._trial(order, workspace)
+            trial = await self._trial(order, workspace, "old-tests")
         return replace(trial, paths=self._named([*entries, *tampered]))
 
     async def _new_tests(
@@ -65,7 +67,8 @@ class Gate:
             return None
         commit = await mirror.objects.graft(order.story.revision.base_sha, entries)
         async with self._set_up(order, mirror, commit) as workspace:
-            return replace(await self._trial(order, workspace), paths=self._named(entries))
+            trial = await self._trial(order, workspace, "new-tests")
+        return replace(trial, paths=self._named(entries))
 
     def _set_up(
         self, order: Order, mirror: Mirror, commit: str
@@ -74,9 +77,18 @@ class Gate:
         self.bus.announce(story.issue.ref, order.step.id, "setting up")
         source = Source(story.issue.repository, mirror.git_dir, story.revision.base_sha, commit)
         environment = story.policy.environment
-        return self.sandbox.workspace(source, environment, setup="head", read_only=False)
+        opening = self.sandbox.workspace(source, environment, setup="head", read_only=False)
+        return entering("sandbox start", {"machinist.sandbox": self.sandbox.kind}, opening)
 
-    async def _trial(self, order: Order, workspace: Workspace) -> Trial:
+    async def _trial(self, order: Order, workspace: Workspace, name: str) -> Trial:
+        task = {"cicd.pipeline.task.name": name, "cicd.pipeline.task.type": "test"}
+        with span(f"gate {name}", task) as testing:
+            trial = await self._test(order, workspace)
+            result = "success" if trial.passed else "failure"
+            testing.note({"cicd.pipeline.task.run.result": result})
+        return trial
+
+    async def _test(self, order: Order, workspace: Workspace) -> Trial:
         order.provenance.sandbox, order.provenance.image = self.sandbox.kind, workspace.image
         for each in workspace.setup:
             hosts = map(self.secrets.redact, each.outcome.traffic.hosts)

@@ -1,6 +1,7 @@
 """What has happened on GitHub to an issue that we have taken on."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from machinist_events import schema as ev
@@ -15,6 +16,8 @@ from machinist_github.shapes import Pull
 from machinist_intake.checks import read_checks
 from machinist_intake.rota import rota, tolerating
 from machinist_screening.secrets import Secrets
+from machinist_telemetry.context import Anchor, Scope
+from machinist_telemetry.spans import span
 
 _AT_ONCE = 32
 
@@ -37,9 +40,19 @@ class Watch:
         """Report whatever is new. Returns the story before that, and whether all is still open."""
         if (story := await self.bus.desk.recall("intake", issue)) is None:
             return None, False
-        if news := await self._news(story):
-            await self.bus.desk.tell("intake", issue, news)
-        return story, not isinstance(news, ev.Closed)
+        return story, not isinstance(await self._report(story, self._news), ev.Closed)
+
+    async def _report(
+        self, story: Story, look: Callable[[Story], Awaitable[ev.Input | None]]
+    ) -> ev.Input | None:
+        """A look that finds nothing new leaves no span."""
+        with Scope("intake") as scope, span("watch") as watching:
+            if news := await look(story):
+                if not _is_known(story, news):
+                    scope.anchor = Anchor.of(story.run_id)
+                    watching.note({"machinist.input": str(news.__struct_config__.tag)})
+                await self.bus.desk.tell("intake", story.issue.ref, news)
+            return news
 
     async def _under_way(self) -> list[IssueRef]:
         return [issue for issue, status in (await self.bus.issues()).items() if status.is_under_way]
@@ -52,7 +65,7 @@ class Watch:
             story = await self.bus.desk.recall("intake", issue)
             is_due = story and story.awaits_checks and story.round and story.round.checks is None
             if story and is_due and self.bus.owns(story.job):
-                await self.bus.desk.tell("intake", issue, await self._checks(story))
+                await self._report(story, self._checks)
 
         async with self.bus.listening(lambda i, each: None if each.step else changed.put_nowait(i)):
             while True:
@@ -91,3 +104,12 @@ class Watch:
 
     def _repository(self, story: Story) -> Repository:
         return self.github.repository(story.issue.repository)
+
+
+def _is_known(story: Story, news: ev.Input) -> bool:
+    match news:
+        case ev.ChecksReported(checks=checks):
+            return story.round is not None and story.round.checks == checks
+        case ev.Closed(what="issue"):
+            return story.rest is not None
+    return False
