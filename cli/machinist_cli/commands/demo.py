@@ -1,7 +1,11 @@
 """`machinist demo`: the real pipeline in a home of its own, with a scripted GitHub and agents."""
 
+import asyncio
+import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from copy import replace
 from pathlib import Path
 
@@ -13,6 +17,7 @@ from rich.text import Text
 from machinist_cli.commands.run import carry_out, conclude
 from machinist_cli.home import Home
 from machinist_cli.terminal import say
+from machinist_cli.wiring import open_plant, orchestrator, running
 from machinist_config.settings import Agent, Commands, Executor, GitHub, Settings
 from machinist_config.values import Duration
 from machinist_events.issue import IssueRef
@@ -20,9 +25,13 @@ from machinist_intake.admission import Request
 from machinist_testkit.agent.script import write_agent
 from machinist_testkit.demo import story
 from machinist_testkit.github.fake import FakeGitHub
+from machinist_testkit.github.repository import Repository
+lazy from machinist_cli.front import open_front
+lazy from machinist_intake.service import Intake
 
 
-async def main(_: Namespace) -> int:
+async def main(arguments: Namespace) -> int:
+    listen = arguments.listen or ("127.0.0.1:0" if arguments.console else None)
     sandbox = replace(Home.find().settings.sandbox, cache_entries=0)  # leave no volume behind
     say("In this demo GitHub and the agents are scripted.")
     say("NATS, git, the sandbox and the gate are real.")
@@ -37,15 +46,38 @@ async def main(_: Namespace) -> int:
             sandbox=sandbox,
         )
         ref = IssueRef(story.REPOSITORY, issue.number)
-        say(f"{ref}: {story.ISSUE_TITLE}")
-        home, request = Home(Path(folder, "home"), settings), Request(ref)
-        run, unshown = await carry_out(home, request, github.token)
-        for pull in repository.pull_requests:
-            state = "draft" if pull.draft else "ready for review"
-            title = Text(f"Pull request #{pull.number}, {state}: {pull.title}")
-            console = Console()
-            if console.is_terminal:
-                console.print(Panel(Markdown(pull.body or ""), title=title, width=100, padding=1))
-            else:
-                print(f"{title}\n\n{pull.body}")
-    return conclude(run, unshown)
+        home = Home(Path(folder, "home"), settings)
+        async with _console(home, listen, github.token) if listen else nullcontext():
+            say(f"{ref}: {story.ISSUE_TITLE}")
+            run, unshown = await carry_out(home, Request(ref), github.token)
+            _print_pull_requests(repository)
+            code = conclude(run, unshown)
+            if listen:
+                sys.stdout.flush()
+                say("The console stays open. Press Ctrl-C to end the demo.")
+                with suppress(asyncio.CancelledError):
+                    await asyncio.Event().wait()
+    return code
+
+
+@asynccontextmanager
+async def _console(home: Home, listen: str, token: str) -> AsyncIterator[None]:
+    """Read-only, because no worker would take on what it assigned."""
+    async with AsyncExitStack() as stack:
+        bus = await stack.enter_async_context(home.bus(None))
+        plant = await stack.enter_async_context(open_plant(home, bus, "read", token))
+        intake = Intake(plant.reception(), plant.watch())
+        front = open_front(home, intake, listen, stack, is_attended=True, as_role="reader")
+        async with running((await orchestrator(home, bus)).serve(), front()):
+            yield
+
+
+def _print_pull_requests(repository: Repository) -> None:
+    for pull in repository.pull_requests:
+        state = "draft" if pull.draft else "ready for review"
+        title = Text(f"Pull request #{pull.number}, {state}: {pull.title}")
+        console = Console()
+        if console.is_terminal:
+            console.print(Panel(Markdown(pull.body or ""), title=title, width=100, padding=1))
+        else:
+            print(f"{title}\n\n{pull.body}")

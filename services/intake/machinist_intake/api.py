@@ -4,23 +4,22 @@ import re
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Depends, HTTPException, Path, Response
+from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
 from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.issue import IssueRef
-from machinist_events.schema import Cancelled
-from machinist_events.status import Status
 from machinist_github.addresses import issue_in_prompt
-from machinist_intake.admission import Request
-from machinist_intake.reception import new_job
+from machinist_intake.catalog import Catalog
+from machinist_intake.jobs import DIGEST, NAME, Jobs
 from machinist_intake.service import Intake
 
 PREFIX = "/api/v1"
 _ISSUE = "/issues/{owner}/{name}/{number}"
+_PAGE_MAX = 1_000
 
-type _Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
+type _Name = Annotated[str, Path(pattern=NAME)]
 
 
 class Job(BaseModel, extra="forbid"):
@@ -41,30 +40,33 @@ def _issue(owner: _Name, name: _Name, number: Annotated[int, Path(gt=0)]) -> Iss
 type _Issue = Annotated[IssueRef, Depends(_issue)]
 
 
-def routes(intake: Intake) -> APIRouter:
+def routes(jobs: Jobs, catalog: Catalog) -> APIRouter:
     router = APIRouter(prefix=PREFIX, tags=["Jobs"], dependencies=[Depends(HTTPBearer())])
-    bus = intake.bus
+    bus = jobs.intake.bus
 
     @router.post("/jobs", status_code=201, summary="Queue an issue, or get the job that it has")
     async def submit(job: Job) -> Queued:
-        issue = _subject_of(job, intake)
-        story = await intake.reception.admit(Request(issue, model=job.model or None, job=new_job()))
-        if story and story.job:
-            return Queued(id=story.job)
-        doing = "is ready, with nothing new" if story and story.rest else "is in the hands of a run"
-        raise HTTPException(409, f"{issue} {doing}. See `machinist status`.")
+        return Queued(id=await jobs.submit(_subject_of(job, jobs.intake), job.model or None))
 
-    @router.get("/status", summary="The status of every issue, as {issues: [...]}")
-    async def statuses() -> Response:
-        return _json({"issues": list((await bus.statuses.all()).values())})
+    @router.get("/status", summary="A page of statuses, as {issues, total, next}")
+    async def statuses(
+        limit: Annotated[int, Query(ge=1, le=_PAGE_MAX)] = 100,
+        offset: Annotated[int, Query(ge=0)] = 0,
+        state: str = "",
+        q: str = "",
+    ) -> Response:
+        """What needs a person comes first, then the newest. `next` is an offset, or null."""
+        page = (await catalog.current()).page(state, catalog.matching(q), offset, limit)
+        issues = [entry.json for entry in page.entries]
+        return _json({"issues": issues, "total": page.total, "next": page.next})
 
     @router.get("/jobs/{id}", summary="The status of a job's issue")
     async def job(id: str) -> Response:
-        return _json(Status.of_job(id, (await bus.statuses.all()).values()))
+        return _json((await catalog.current()).of_job(id).json)
 
     @router.get(_ISSUE, summary="The status of an issue")
     async def status(issue: _Issue) -> Response:
-        return _json(await _known(issue))
+        return _json(await jobs.status(issue))
 
     @router.get(f"{_ISSUE}/events", summary="An issue's event log, as JSON Lines")
     async def events(issue: _Issue) -> Response:
@@ -74,15 +76,12 @@ def routes(intake: Intake) -> APIRouter:
 
     @router.post(f"{_ISSUE}/cancel", summary="Stop the work, and return the status")
     async def cancel(issue: _Issue) -> Response:
-        if not ((status := await _known(issue)).job or status.resting):
-            raise HTTPException(409, f"{issue} is in the hands of a run. Cancel it in that home.")
-        await bus.desk.tell("intake", issue, Cancelled(actor="the holder of the API token"))
-        return _json(await _known(issue))
+        await jobs.cancel(issue, "the holder of the API token")
+        return _json(await jobs.status(issue))
 
-    async def _known(issue: IssueRef) -> Status:
-        if (story := await bus.desk.recall("intake", issue)) is None:
-            raise NoRecordError(issue)
-        return Status.of(story)
+    @router.get("/blobs/{sha256}", summary="A prompt, transcript, test output or git bundle")
+    async def blob(sha256: Annotated[str, Path(pattern=DIGEST)]) -> Response:
+        return Response(await bus.blobs.get(sha256), media_type="application/octet-stream")
 
     return router
 
@@ -102,10 +101,6 @@ def _subject_of(job: Job, intake: Intake) -> IssueRef:
     issue = issue_in_prompt(job.prompt, github.api_url, lambda: _sole(pattern))
     if pattern and pattern not in (issue.repository, f"{issue.repository.split('/')[0]}/*"):
         raise FaultError(f"{issue} is not an issue of {pattern}", "Correct one of them.")
-    if github.repositories and not intake.covers(issue.repository):
-        raise FaultError(
-            f"This server does not work on {issue.repository}", "Add it to [github.repositories]."
-        )
     return issue
 
 

@@ -1,7 +1,6 @@
 """Intake's HTTP server: who may ask, how much they may send, and how errors read."""
 
 import asyncio
-import hmac
 import socket
 from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
@@ -9,28 +8,67 @@ from typing import override
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
-from starlette.datastructures import Headers
+from fastapi.responses import JSONResponse, Response
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from machinist_events.faults import FaultError, NoRecordError
-from machinist_events.outages import OUTAGES
-from machinist_intake import api, webhook
+from machinist_intake import api, problems, webhook
+from machinist_intake.access import READ_ONLY, Tokens
+from machinist_intake.catalog import Catalog
+from machinist_intake.console.app import Console
+from machinist_intake.console.sessions import Sessions
+from machinist_intake.jobs import Jobs
 from machinist_intake.openapi_page import openapi_page
 from machinist_intake.service import Intake
 
 _BODY_BYTES_MAX = 100_000
 _STOP_S = 3
+_NOT_THE_CONSOLES = ("/api/", "/webhooks/", "/healthz", "/readyz", "/docs", "/openapi.json")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",  # with none at all, our own forms' Origin would be null
+    "Cache-Control": "no-store",
+}
 
 
-def make_app(intake: Intake, token: str, webhook_secret: str) -> ASGIApp:
+def make_app(
+    intake: Intake, tokens: Tokens, webhook_secret: str, stopping: asyncio.Event
+) -> ASGIApp:
+    """`stopping` ends the console's streams, which would otherwise hold up a stop."""
+    jobs, catalog = Jobs(intake), Catalog(intake.bus.statuses)
+    console = Console(jobs, catalog, tokens, Sessions(tokens), stopping).app()
+    machines = _for_machines(jobs, catalog, webhook_secret)
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        app = machines if scope["path"].startswith(_NOT_THE_CONSOLES) else console
+        await app(scope, receive, send_with_headers)
+
+    return _guarded(either, tokens)
+
+
+def _for_machines(jobs: Jobs, catalog: Catalog, webhook_secret: str) -> FastAPI:
+    intake = jobs.intake
     app = FastAPI(
-        title="Machinist", version=version("machinist-foreman"), docs_url=None, redoc_url=None
+        title="Machinist",
+        version=version("machinist-foreman"),
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "logs": False},  # they would hold queries and issues' text
     )
-    app.include_router(api.routes(intake))
+    app.include_router(api.routes(jobs, catalog))
     app.include_router(webhook.routes(intake, webhook_secret))
-    for kind in (FaultError, RequestValidationError, *OUTAGES):
+    for kind in problems.FORESEEN:
         app.add_exception_handler(kind, _explain)
 
     @app.get("/healthz", tags=["Probes"], summary="Whether the process is alive")
@@ -43,24 +81,18 @@ def make_app(intake: Intake, token: str, webhook_secret: str) -> ASGIApp:
             raise HTTPException(503, "NATS is out of reach.")
         return {"status": "ok"}
 
-    @app.get("/", include_in_schema=False)
-    async def root() -> Response:
-        return RedirectResponse("docs")
-
     @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return HTMLResponse(openapi_page(app.openapi()))
+    async def docs(request: Request) -> Response:
+        return openapi_page(request, app.openapi())
 
-    return _guarded(app, token)
+    return app
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def _guarded(app: ASGIApp, tokens: Tokens) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        is_let_in = scheme.lower() == "bearer" and hmac.compare_digest(
-            given.strip().encode(), token.encode()
-        )
+        role = tokens.role_of(given) if scheme.lower() == "bearer" else None
         room_bytes = webhook.BODY_BYTES_MAX if path == webhook.PATH else _BODY_BYTES_MAX
         too_large = f"The body is over the limit of {room_bytes:,} bytes."
 
@@ -71,9 +103,11 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
                 raise HTTPException(413, too_large)
             return message
 
-        if path.startswith(api.PREFIX) and not is_let_in:
+        if path.startswith(api.PREFIX) and not role:
             detail = "The bearer token is missing or wrong. Use the server's worker.token."
             await _error(401, detail, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+        elif path.startswith(api.PREFIX) and role == "reader" and scope["method"] != "GET":
+            await _error(403, READ_ONLY)(scope, receive, send)
         elif int(headers.get("content-length", 0)) > room_bytes:
             await _error(413, too_large)(scope, receive, send)
         else:
@@ -83,15 +117,7 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
 
 
 def _explain(_: Request, error: Exception) -> Response:
-    match error:
-        case NoRecordError():
-            return _error(404, str(error))
-        case FaultError(fault=fault):
-            return _error(400 if fault.kind == "permanent" else 503, str(error))
-        case RequestValidationError():
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
-            return _error(400, " ".join(faults))
-    return _error(503, "NATS does not answer. Try again.")
+    return _error(*problems.explain(error), getattr(error, "headers", None))
 
 
 def _error(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
@@ -104,15 +130,21 @@ class _Server(uvicorn.Server):
         return nullcontext()  # the command has its own handlers
 
 
-async def serve(app: ASGIApp, listener: socket.socket) -> None:
+async def serve(app: ASGIApp, listener: socket.socket, stopping: asyncio.Event) -> None:
     """Until cancelled; requests that are under way then get a moment to finish."""
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=_STOP_S
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # a login link holds a token
+        timeout_graceful_shutdown=_STOP_S,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.shield(serving)
     finally:
+        stopping.set()
         server.should_exit = True
         await serving

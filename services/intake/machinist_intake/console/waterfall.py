@@ -1,0 +1,147 @@
+"""A log as bars on a time axis: one chart for each assignment, one bar for each attempt or wait.
+
+The axis and the rows always span the whole log, so that nothing moves while the slider does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from machinist_events import schema as ev
+from machinist_events.steps import DUTIES, Challenge, Question, Result, Review, Tested
+
+_TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
+_TICKS_MAX = 6
+
+
+@dataclass
+class Bar:
+    name: str
+    tone: str  # the worker, or "wait"
+    start: ev.Event
+    step: str | None = None
+    end: ev.Event | None = None
+    note: str = ""
+    is_bad: bool = False
+
+    @property
+    def report(self) -> ev.StepSucceeded | ev.StepFailed | None:
+        return self.end if isinstance(self.end, ev.StepSucceeded | ev.StepFailed) else None
+
+
+@dataclass(frozen=True)
+class Span:
+    """A bar as it stood at one event. Positions are percentages of the axis."""
+
+    state: str  # "ahead", "running" or "over"
+    taken_ms: int
+    left: float
+    width: float
+    waited: float  # the part of the width that passed before a worker began
+
+
+@dataclass
+class Chart:
+    assigned: ev.Assigned
+    end_ms: int
+    rows: list[Bar | ev.RoundOpened] = field(default_factory=list)
+
+    @property
+    def length_ms(self) -> int:
+        return max(self.end_ms - self.assigned.at_ms, 1)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        fitting = (each for each in _TICKS_S if each * 1000 * _TICKS_MAX >= self.length_ms)
+        step_s = next(fitting, (self.length_ms // (86_400_000 * _TICKS_MAX) + 1) * 86_400)
+        units = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+        size, unit = next(each for each in units if each[0] <= step_s)
+        marks = range(0, self.length_ms * 9 // 10_000 + 1, step_s)  # the last needs room for text
+        return [(self._share(mark * 1000), f"{mark // size} {unit}") for mark in marks]
+
+    def span(self, bar: Bar, at: int, at_ms: int) -> Span:
+        is_over = bar.end is not None and bar.end.seq <= at
+        end_ms = bar.end.at_ms if bar.end and is_over else min(at_ms, self.end_ms)
+        taken_ms = max(end_ms - bar.start.at_ms, 0)
+        provenance = is_over and bar.report and bar.report.provenance
+        waited_ms = max(taken_ms - provenance.duration_ms, 0) if provenance else 0
+        state = "over" if is_over else "running" if bar.start.seq <= at else "ahead"
+        left = self._share(bar.start.at_ms - self.assigned.at_ms)
+        return Span(state, taken_ms, left, self._share(taken_ms), self._share(waited_ms))
+
+    def _share(self, ms: int) -> float:
+        return round(100 * ms / self.length_ms, 2)
+
+
+def charts_of(events: Sequence[ev.Event], now_ms: int) -> list[Chart]:
+    charts: list[Chart] = []
+    running: dict[str, Bar] = {}
+
+    def begin(key: str, bar: Bar) -> None:
+        finish(key, bar.start)
+        running[key] = bar
+        charts[-1].rows.append(bar)
+
+    def finish(key: str, event: ev.Event) -> None:
+        if bar := running.pop(key, None):
+            bar.end, (bar.note, bar.is_bad) = event, _ending(event)
+
+    for event in events:
+        match event:
+            case ev.Assigned():
+                charts.append(Chart(event, max(now_ms, event.at_ms)))
+                begin("slot", Bar("queued", "wait", event))
+            case ev.SlotGranted():
+                finish("slot", event)
+                charts[-1].end_ms = max(now_ms, event.at_ms)
+            case ev.StepRequested(step=step, kind=kind, attempt=attempt):
+                name = kind if attempt == 1 else f"{kind}, attempt {attempt}"
+                begin(step, Bar(name, DUTIES[kind].worker, event, step))
+                charts[-1].end_ms = max(now_ms, event.at_ms)
+            case ev.Report(step=step) | ev.StepWithdrawn(step=step):
+                finish(step, event)
+            case ev.RoundOpened():
+                finish("checks", event)
+                charts[-1].rows.append(event)
+            case ev.ChecksReported(checks=checks) if checks:
+                if "checks" not in running:
+                    begin("checks", Bar("GitHub's checks", "wait", event))
+                if all(check.status != "running" for check in checks):
+                    finish("checks", event)
+            case ev.RoundPassed() | ev.RoundStruck():
+                finish("checks", event)
+            case ev.Rested():
+                for key in list(running):
+                    finish(key, event)
+                charts[-1].end_ms = event.at_ms
+    return charts
+
+
+def _ending(event: ev.Event) -> tuple[str, bool]:
+    """A word or two on how a bar ended, and whether that is bad news."""
+    match event:
+        case ev.StepSucceeded(result=result):
+            return _outcome(result)
+        case ev.StepFailed(fault=fault):
+            return ("paused", False) if fault.kind == "limit" else ("fault", True)
+        case ev.StepLost():
+            return "lost", True
+        case ev.StepWithdrawn() | ev.Rested():
+            return "stopped", False
+        case ev.ChecksReported(checks=checks) if any(c.status == "failed" for c in checks):
+            return "failed", True
+    return "", False
+
+
+def _outcome(result: Result) -> tuple[str, bool]:
+    match result:
+        case Review(findings=findings) if findings:
+            return f"{len(findings)} found", False
+        case Challenge(verdicts=verdicts):
+            refuted = sum(each.verdict == "refuted" for each in verdicts)
+            counts = {"confirmed": len(verdicts) - refuted, "refuted": refuted}
+            return ", ".join(f"{n} {fate}" for fate, n in counts.items() if n), False
+        case Tested(trial=trial):
+            return ("passed", False) if trial.passed else ("failed", True)
+        case Question():
+            return "question", False
+    return "", False
