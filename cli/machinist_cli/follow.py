@@ -53,7 +53,7 @@ class Follower:
         def hear(_: IssueRef, activity: Activity) -> None:
             if activity.step is None:
                 self._news.set()
-            elif audience:
+            elif audience and activity.text:
                 audience.heard(activity.step, activity.text)
 
         self._audience = audience

@@ -14,6 +14,7 @@ from machinist_config import settings as configuration
 from machinist_config.settings import Nats, Settings
 from machinist_events.bus import Bus, connect
 from machinist_events.issue import IssueRef
+from machinist_events.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,18 @@ class Home:
         return cls(path, configuration.load(path))
 
     @asynccontextmanager
-    async def bus(self, only: IssueRef | None) -> AsyncIterator[Bus]:
+    async def bus(self, only: IssueRef | None, *, keeps_streams: bool = True) -> AsyncIterator[Bus]:
+        """On a NATS of the operator's, a service's user may lack the right to make streams."""
+        nats, retention = self.settings.nats, self.settings.audit.blob_retention
+        storage = Storage(nats.replicas, retention or 0) if keeps_streams or not nats.url else None
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         async with AsyncExitStack() as stack:
-            if url := self.settings.nats.url:
-                credentials = _credentials(self.settings.nats)
+            if url := nats.url:
+                credentials = _credentials(nats)
             else:
                 address = await asyncio.to_thread(stack.enter_context, embedded_server(self.path))
                 url, credentials = address.url, {"user": address.user, "password": address.password}
-            yield await stack.enter_async_context(connect(url, only, **credentials))
+            yield await stack.enter_async_context(connect(url, only, storage, **credentials))
 
     def lane_lock(self, issue: IssueRef) -> Lock:
         """Whoever holds it runs the issue's services. It is free the moment that they die."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -9,15 +10,16 @@ from typing import Any
 
 from machinist_cli.control_plane import is_remote
 from machinist_cli.home import Home
+from machinist_cli.sockets import listen_on
 from machinist_cli.terminal import say
-from machinist_cli.wiring import Plant, open_plant, running
+from machinist_cli.wiring import Plant, open_plant, orchestrator, running
 from machinist_events.bus import Bus
 from machinist_events.faults import FaultError
 from machinist_events.leadership import lead
 from machinist_events.policy import Environment
-from machinist_orchestrator.service import Orchestrator
 from machinist_screening import scanner
 lazy from machinist_cli.front import open_front
+lazy from machinist_cli.probes import probes
 lazy from machinist_intake.service import Intake
 
 type _Loop = Coroutine[Any, Any, None]
@@ -26,6 +28,7 @@ WORKERS = ("agent-runner", "gate")
 CONTROL_PLANE = ("intake", "orchestrator", "publisher")
 _NARRATE_EVERY_S = 60
 _SIGN_IN_S = 3
+_NATS_WAIT_S = 120
 
 
 async def serve(services: Collection[str], listen: str | None = None) -> int:
@@ -33,16 +36,36 @@ async def serve(services: Collection[str], listen: str | None = None) -> int:
     home = Home.find()
     if is_remote(home) and not home.settings.nats.url:
         say("This joins only this home's own NATS. Set [nats] to work for another control plane.")
+    is_serving = False
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
-            bus = await stack.enter_async_context(home.bus(None))
+            if listen and "intake" not in services:
+                listener = stack.enter_context(listen_on(listen)[0])
+                answering = probes(listener, lambda: is_serving and bus.client.is_connected)
+                await stack.enter_async_context(answering)
+            bus: Bus = await _join(home, services, stack)
             logging.getLogger().addHandler(_Narrator())
             loops = await _assemble(home, bus, services, listen, stack)
             async with running(*(start() for start in loops)):
                 say(f"Serving {', '.join(services)}.")
+                is_serving = True
                 await asyncio.Event().wait()
     say("Stopped.")
     return 0
+
+
+async def _join(home: Home, services: Collection[str], stack: AsyncExitStack) -> Bus:
+    """A lone service is a pod, which starts together with NATS and may have to wait for it."""
+    deadline = time.monotonic() + (_NATS_WAIT_S if len(services) == 1 else 0)
+    while True:
+        try:
+            opened = home.bus(None, keeps_streams="orchestrator" in services)
+            return await stack.enter_async_context(opened)
+        except FaultError as error:
+            if error.fault.kind == "permanent" or time.monotonic() >= deadline:
+                raise
+            say(f"Waiting for NATS. {error.fault.cause}.")
+            await asyncio.sleep(1)
 
 
 async def _assemble(
@@ -50,8 +73,7 @@ async def _assemble(
 ) -> list[Callable[[], _Loop]]:
     loops: list[Callable[[], _Loop]] = []
     if "orchestrator" in services:
-        orchestrator = Orchestrator(bus, home.settings.server.max_concurrent_jobs)
-        loops += [orchestrator.serve, partial(_narrate, bus)]
+        loops += [(await orchestrator(home, bus)).serve, partial(_narrate, bus)]
     if "intake" in services:
         plant = await stack.enter_async_context(open_plant(home, bus, "read"))
         await _sign_in(plant)
@@ -104,13 +126,17 @@ async def _publish(plant: Plant) -> None:
 
 
 async def _narrate(bus: Bus) -> None:
-    labels = {issue: status.label for issue, status in (await bus.issues()).items()}
+    labels = {issue: status.label for issue, status in (await bus.unfinished()).items()}
+    _, cursor = await bus.news(0)
 
     async def look() -> None:
-        for issue, status in (await bus.issues()).items():
-            if labels.get(issue) != status.label:
-                labels[issue] = status.label
+        nonlocal cursor
+        changes, cursor = await bus.news(cursor)
+        for issue, status in changes.items():
+            if status and labels.pop(issue, None) != status.label:
                 say(f"{issue}  {status.label}  {status.reason or ''}")
+            if status and not status.resting:
+                labels[issue] = status.label
 
     await bus.keep_up(look, _NARRATE_EVERY_S)
 

@@ -21,11 +21,13 @@ from machinist_screening.text import cut, plain
 lazy from machinist_agent_runner.casting import Casting
 lazy from machinist_agent_runner.prompt import load_pages
 lazy from machinist_agent_runner.service import Runner
+lazy from machinist_cli.seal_key import seal_key
 lazy from machinist_gate.service import Gate
 lazy from machinist_gateway.gateway import Gateway, open_gateway
 lazy from machinist_intake.admission import Admission
 lazy from machinist_intake.reception import Reception
 lazy from machinist_intake.watch import Watch
+lazy from machinist_orchestrator.service import Orchestrator
 lazy from machinist_publisher.service import Publisher
 lazy from machinist_sandbox.choice import open_sandbox
 lazy from machinist_sandbox.contract import Sandbox
@@ -70,6 +72,12 @@ class Plant:
 
     def _scrub(self, text: str) -> str:
         return cut(self.secrets.redact(plain(text)), _FAULT_BYTES_MAX, keep="ends")
+
+
+async def orchestrator(home: Home, bus: Bus) -> Orchestrator:
+    if bus.storage and not (bus.only and home.settings.nats.url):  # a guest changes no setting
+        await bus.storage.enforce(bus.client)
+    return Orchestrator(bus, seal_key(home), home.settings.server.max_concurrent_jobs)
 
 
 @asynccontextmanager

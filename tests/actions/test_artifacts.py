@@ -15,6 +15,7 @@ from machinist_events.policy import Environment, Policy
 from machinist_github import state_comment
 from machinist_github.session import open_github
 from tests.actions.runner import upload
+from tests.core.table import KEY
 
 BUNDLE = b"a commit"
 DIGEST = hashlib.sha256(BUNDLE).hexdigest()
@@ -34,8 +35,8 @@ def commits(scene, number=1):
         found=Found(head=Revision("b" * 40, "a" * 40, DIGEST)),
     )
     granted = ev.AllowanceGranted(reason="It is new.", repairs_max=2)
-    first, tip = chain.extend(chain.Tip(), [assigned, granted], 1)
-    second, _ = chain.extend(tip, [ev.SlotGranted()], 1)
+    first, tip = chain.extend(chain.Tip(), [assigned, granted], 1, KEY)
+    second, _ = chain.extend(tip, [ev.SlotGranted()], 1, KEY)
     return [first, second]
 
 

@@ -8,15 +8,16 @@ from machinist_events import chain
 from machinist_events.board import Receipt
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
-from machinist_events.log import ConflictError, Position
+from machinist_events.log import Position
 from machinist_events.schema import Cancelled
-from tests.core.table import assigned
+from machinist_events.streams import ConflictError
+from tests.core.table import KEY, assigned
 
 ISSUE = IssueRef("acme/shop.js", 1)
 
 
 async def test_one_of_six_racing_appends_wins(bus):
-    appends = (bus.log.append(ISSUE, Position(), [Cancelled(actor=a)], 1) for a in "abcdef")
+    appends = (bus.log.append(ISSUE, Position(), [Cancelled(actor=a)], 1, KEY) for a in "abcdef")
     outcomes = await asyncio.gather(*appends, return_exceptions=True)
     assert sum(isinstance(each, ConflictError) for each in outcomes) == 5
     page = await bus.log.read(IssueRef("ACME/Shop.JS", 1))
@@ -24,21 +25,21 @@ async def test_one_of_six_racing_appends_wins(bus):
 
 
 async def test_issues_with_similar_names_have_their_own_logs(bus):
-    await bus.log.append(ISSUE, Position(), [Cancelled(actor="a")], 1)
+    await bus.log.append(ISSUE, Position(), [Cancelled(actor="a")], 1, KEY)
     for other in (IssueRef("acme/shop", 1), IssueRef("acme/shop.js", 11)):
         assert (await bus.log.read(other)).events == []
     assert IssueRef.from_key(ISSUE.key) == ISSUE
 
 
 async def test_the_largest_commit_comes_back_and_a_larger_one_is_refused(bus):
-    end = await bus.log.append(ISSUE, Position(), [Cancelled(actor="a" * 999_000)], 1)
+    end = await bus.log.append(ISSUE, Position(), [Cancelled(actor="a" * 999_000)], 1, KEY)
     with pytest.raises(FaultError, match="over the limit"):
-        await bus.log.append(ISSUE, end, [Cancelled(actor="a" * 1_000_000)], 1)
+        await bus.log.append(ISSUE, end, [Cancelled(actor="a" * 1_000_000)], 1, KEY)
     assert (await bus.log.read(ISSUE)).end == end
 
 
 async def test_a_damaged_log_is_refused_on_load_and_cannot_be_purged(bus):
-    await bus.log.append(ISSUE, Position(), [Cancelled(actor="a")], 1)
+    await bus.log.append(ISSUE, Position(), [Cancelled(actor="a")], 1, KEY)
     js = bus.client.jetstream()
     await js.publish(f"machinist.log.{ISSUE.key}", b"junk\n")
     with pytest.raises(FaultError, match="damaged: event 2"):
@@ -57,12 +58,12 @@ async def test_a_damaged_log_is_refused_on_load_and_cannot_be_purged(bus):
     ids=["removed", "reordered", "edited"],
 )
 def test_a_removed_reordered_or_edited_event_breaks_the_chain(tamper):
-    stored, _ = chain.extend(chain.Tip(), assigned().play().log, 1)
+    stored, _ = chain.extend(chain.Tip(), assigned().play().log, 1, KEY)
     with pytest.raises(chain.BrokenChainError):
         chain.follow(chain.Tip(), b"\n".join(tamper(stored.splitlines())))
 
 
-@pytest.mark.parametrize("size", [0, 3_000_000])
+@pytest.mark.parametrize("size", [0, 512 * 1024, 3_000_000])
 async def test_a_blob_comes_back_by_its_hash(bus, size):
     data = random.Random(1).randbytes(size)
     digest = await bus.blobs.put(data)

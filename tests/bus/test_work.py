@@ -17,9 +17,13 @@ from machinist_events.steps import Question
 from machinist_events.worker import Crew
 from machinist_orchestrator.files import File
 from machinist_orchestrator.service import Orchestrator
-from tests.core.table import ISSUE, assigned, gated, policy
+from tests.core.table import ISSUE, KEY, assigned, gated, policy
 
 ASSIGNED = assigned().log[0]
+
+
+def orchestrator(bus):
+    return Orchestrator(bus, KEY, lease_s=0.6).serve()
 
 
 def runner(bus, perform):
@@ -48,7 +52,7 @@ async def test_a_step_longer_than_its_lease_runs_once_and_counts_once(bus):
         await asyncio.sleep(2)
         return Question("?")
 
-    async with running(Orchestrator(bus).serve(), runner(bus, perform), runner(bus, perform)):
+    async with running(orchestrator(bus), runner(bus, perform), runner(bus, perform)):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
         await at_rest(bus)
         [result] = await logged(bus, ev.StepSucceeded)
@@ -61,18 +65,18 @@ async def say_attempt(order):
 
 
 async def test_another_worker_takes_over_from_one_that_died(bus):
-    async with running(Orchestrator(bus).serve()):
+    async with running(orchestrator(bus)):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
-        await anext(bus.queue.leases("agent-runner", lease_s=0.6))  # taken, and never renewed
+        await anext(bus.queue.leases("agent-runner"))  # taken, and never renewed
         async with running(runner(bus, say_attempt)):
             assert "attempt 2" in (await at_rest(bus)).reason
     assert len(await logged(bus, ev.StepLost)) == 1
 
 
 async def test_workers_that_keep_dying_block_the_issue(bus):
-    async with running(Orchestrator(bus).serve()):
+    async with running(orchestrator(bus)):
         await bus.desk.tell("intake", ISSUE.ref, replace(ASSIGNED, policy=policy(attempts_max=1)))
-        await anext(bus.queue.leases("agent-runner", lease_s=0.6))
+        await anext(bus.queue.leases("agent-runner"))
         async with running(runner(bus, say_attempt)):
             assert (await at_rest(bus)).outcome == "blocked"
 
@@ -84,7 +88,7 @@ async def test_a_worker_that_is_stopped_hands_its_step_back_at_no_cost(bus):
         taken.set()
         await asyncio.Event().wait()
 
-    async with running(Orchestrator(bus).serve()):
+    async with running(orchestrator(bus)):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
         async with running(runner(bus, hang)):
             await taken.wait()
@@ -100,10 +104,10 @@ async def test_a_restart_keeps_the_timers_and_grants_no_new_attempts(bus):
         raise RuntimeError("a bug")
 
     async with running(runner(bus, fail)):
-        async with running(Orchestrator(bus).serve()):
+        async with running(orchestrator(bus)):
             await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
             assert [await failed.get(), await failed.get()] == [1, 2]
-        async with running(Orchestrator(bus).serve()):
+        async with running(orchestrator(bus)):
             rest = await at_rest(bus)
     assert (rest.outcome, failed.qsize()) == ("blocked", 1)
     assert "A BUG" in rest.reason, "a fault's text is scrubbed before it is logged"
@@ -119,10 +123,10 @@ async def test_the_sweep_refills_a_lost_queue_and_a_cancelled_step_is_stopped(bu
         finally:
             stopped.set()
 
-    async with running(Orchestrator(bus).serve()):
+    async with running(orchestrator(bus)):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
     await bus.queue.clear()
-    async with running(Orchestrator(bus).serve(), runner(bus, hang)):
+    async with running(orchestrator(bus), runner(bus, hang)):
         await started.wait()
         await bus.desk.tell("intake", ISSUE.ref, ev.Cancelled(actor="maintainer"))
         await stopped.wait()
@@ -130,7 +134,7 @@ async def test_the_sweep_refills_a_lost_queue_and_a_cancelled_step_is_stopped(bu
 
 
 async def test_a_runner_cannot_report_for_the_gate(bus):
-    async with running(Orchestrator(bus).serve()):
+    async with running(orchestrator(bus)):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
         forged = ev.StepSucceeded(step="2-baseline", attempt=1, result=gated())
         with pytest.raises(FaultError, match="may not report"):
@@ -140,7 +144,7 @@ async def test_a_runner_cannot_report_for_the_gate(bus):
 
 
 async def test_a_story_too_long_for_one_message_still_arrives(bus):
-    async with running(Orchestrator(bus).serve()):
+    async with running(orchestrator(bus)):
         for id in "abc":
             remark = Remark(id=id, author="maintainer", body=id * 600_000)
             await bus.desk.tell(
@@ -172,6 +176,6 @@ async def test_one_holder_leads_and_a_standby_takes_over(bus):
 
 async def test_the_sweep_finds_work_that_a_crash_kept_off_the_board(tmp_path):
     async with Home(tmp_path, Settings()).bus(None) as bus:
-        await File(bus.log, ISSUE.ref).record(replace(ASSIGNED, job="job_1"))
-        async with running(Orchestrator(bus).serve(), runner(bus, say_attempt)):
+        await File(bus, ISSUE.ref).record(replace(ASSIGNED, job="job_1"), KEY, None)
+        async with running(orchestrator(bus), runner(bus, say_attempt)):
             assert (await at_rest(bus)).cause == "question"

@@ -5,6 +5,7 @@ from machinist_events import schema as ev
 from machinist_events.faults import Fault
 from machinist_events.issue import Found, Issue, PullRequest, Revision
 from machinist_events.policy import Environment, Policy
+from machinist_events.seal import SealKey
 from machinist_events.steps import (
     REVIEWERS,
     Challenge,
@@ -25,6 +26,7 @@ from machinist_orchestrator.core.admit import accepts
 from machinist_orchestrator.core.decide import decide, respond
 from machinist_orchestrator.core.evolve import fold
 
+KEY = SealKey.generate()
 ISSUE = Issue(repository="acme/shop", number=1, url="u", clone_url="c", title="T", body="B")
 PULL = PullRequest(2, "pull")
 BASE = "b" * 40
@@ -63,7 +65,7 @@ class Table:
     def reloaded(self):
         stored, tip, at_ms = b"", chain.Tip(), 0
         for event in self.log:
-            line, tip = chain.extend(tip, [event], at_ms := event.at_ms or at_ms)
+            line, tip = chain.extend(tip, [event], at_ms := event.at_ms or at_ms, KEY)
             stored += line
         return fold(None, chain.follow(chain.Tip(), stored)[0])
 

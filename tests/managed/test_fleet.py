@@ -1,22 +1,18 @@
 """Many issues, many repositories and many processes."""
 
 import asyncio
-import json
-import os
 import random
-import shutil
 import ssl
 import subprocess
-import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import nats
 import psutil
 import pytest
 
 from machinist_testkit.agent.script import Turn
+from tests.bus.servers import DEPLOY, nats_server
 from tests.managed.conftest import LABEL, until_labelled
 from tests.scene import BUILD, wait_for
 
@@ -101,16 +97,9 @@ def secured_nats(tmp_path):
         check=True,
         capture_output=True,
     )
-    program = shutil.which("nats-server", path=f"{Path(sys.executable).parent}:{os.defpath}")
-    configuration = Path(__file__).parents[2] / "deploy/nats/nats.conf"
     passwords = {"CONTROL_PLANE_PASSWORD": "control-plane-pw", "WORKER_PASSWORD": "worker-pw"}
-    command = [program, "-c", configuration, "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", "."]
-    with subprocess.Popen(
-        command, cwd=tmp_path, env=passwords, stderr=subprocess.DEVNULL
-    ) as server:
-        ports = wait_for(lambda: "".join(file.read_text() for file in tmp_path.glob("*.ports")))
-        yield json.loads(ports)["nats"][0]
-        server.kill()
+    with nats_server(DEPLOY / "nats.conf", tmp_path, passwords) as url:
+        yield url
 
 
 def test_a_worker_elsewhere_joins_over_tls_with_a_credential_that_cannot_write_the_log(
@@ -136,14 +125,11 @@ def test_a_worker_elsewhere_joins_over_tls_with_a_credential_that_cannot_write_t
     until_labelled(scene.issue, "ready-for-review")
 
     async def trespass():
-        errors = asyncio.Queue()
         tls = ssl.create_default_context(cafile=scene.folder / "tls.crt")
-        client = await nats.connect(
-            secured_nats, user="worker", password="worker-pw", tls=tls, error_cb=errors.put
-        )
+        client = await nats.connect(secured_nats, user="worker", password="worker-pw", tls=tls)
         for subject in ("machinist.log.x", "machinist.ask.shared.intake.x"):
-            await client.publish(subject)
-            assert "permissions violation" in str(await errors.get())
+            with pytest.raises(nats.errors.NoRespondersError):
+                await client.request(subject)
         await client.close()
 
     assert secured_nats.startswith("tls://")

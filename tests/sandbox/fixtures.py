@@ -65,12 +65,17 @@ def sandbox_home(tmp_path):
 
 
 @pytest.fixture
-async def make_sandbox(sandbox_kind, sandbox_home):
+def sandbox_keys(sandbox_kind):
+    return {"kind": sandbox_kind, "helper_image": IMAGE}
+
+
+@pytest.fixture
+async def make_sandbox(sandbox_keys, sandbox_home):
     """`await make_sandbox(**settings)`, with a real gateway unless `gateway=` gives one."""
     async with AsyncExitStack() as stack:
 
         async def make(gateway=None, **keys):
-            settings = SandboxSettings(**{"kind": sandbox_kind, "helper_image": IMAGE} | keys)
+            settings = SandboxSettings(**sandbox_keys | keys)
             gateway = gateway or await stack.enter_async_context(
                 open_gateway(GatewaySettings(), settings.private_hosts)
             )

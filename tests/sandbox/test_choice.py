@@ -53,6 +53,7 @@ async def test_the_host_is_never_a_fallback(make_sandbox, no_engine, monkeypatch
 
 
 @kinds("host")
-async def test_kubernetes_is_refused(make_sandbox):
-    with pytest.raises(FaultError, match="not available in this release"):
+async def test_kubernetes_needs_a_cluster(make_sandbox, monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    with pytest.raises(FaultError, match=r"No Kubernetes cluster is configured.*absent"):
         await make_sandbox(kind="kubernetes")

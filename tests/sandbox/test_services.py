@@ -104,7 +104,7 @@ async def test_a_service_that_never_listens_is_reported_with_its_output(
 
 async def test_an_image_that_cannot_serve_is_reported(sandbox, sandbox_kind, repository):
     env = serving(Service(port=5000, image=IMAGE, command="sh -c 'echo no password'"))
-    problem = "5000: no password" if sandbox_kind == "docker" else "bubblewrap sandbox cannot run"
+    problem = "sandbox cannot run" if sandbox_kind == "bubblewrap" else "5000: no password"
     with pytest.raises(FaultError, match=problem):
         async with checkout(sandbox, repository.source(), env, read_only=True) as workspace:
             await run(workspace, "true")

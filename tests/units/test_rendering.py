@@ -8,12 +8,13 @@ from machinist_events.issue import Check
 from machinist_events.log import Page, Position
 from machinist_events.steps import Change, Review
 from machinist_publisher import comment, description
-from tests.core.table import assigned, gated, raised
+from tests.core.table import KEY, assigned, gated, raised
 
 
 def state_comment(table):
-    stored, tip = chain.extend(chain.Tip(), table.log, 0)
-    return comment.body(table.run, Page(table.log, stored, Position(tip)))
+    stored, tip = chain.extend(chain.Tip(), table.log, 0, KEY)
+    events, _ = chain.follow(chain.Tip(), stored)
+    return comment.body(table.run, Page(events, stored, Position(tip)))
 
 
 def test_the_comment_gives_every_decisions_reason():

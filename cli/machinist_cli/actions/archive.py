@@ -1,11 +1,11 @@
-"""What an artifact holds: one issue's log and the bundle of its head. No prompt or transcript."""
+"""What an artifact holds: one issue's log and the bundle of an unpushed head. No transcript."""
 
 import asyncio
 import hashlib
 import io
 import zipfile
 import zlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from machinist_events.bus import Bus
 from machinist_events.issue import IssueRef
 from machinist_events.log import MESSAGE_BYTES_MAX, Position
 from machinist_events.outages import OUTAGES
-from machinist_events.schema import Assigned, Decided, Event
+from machinist_events.schema import Assigned, Event
 from machinist_orchestrator.core.evolve import fold
 from machinist_orchestrator.core.state import Run
 
@@ -31,7 +31,7 @@ class UnfitError(Exception):
 
 @dataclass(frozen=True)
 class Archive:
-    commits: list[bytes]  # each an input and its decisions, which the log stores as one message
+    stored: bytes
     hashes: frozenset[str]  # of every line
     bundle: bytes | None
 
@@ -52,16 +52,15 @@ class Archive:
             raise UnfitError(f"it is incomplete ({error})") from error
         if bundle is not None and hashlib.sha256(bundle).hexdigest() != digest:
             raise UnfitError("its bundle is damaged")
-        lines = stored.splitlines()
-        commits = list(_commits(events, lines))
-        if max(map(len, commits)) > MESSAGE_BYTES_MAX:
+        if max(map(len, chain.commits(events, stored))) > MESSAGE_BYTES_MAX:
             raise UnfitError(f"it holds a commit of over {MESSAGE_BYTES_MAX:,} bytes")
-        return cls(commits, frozenset(hashlib.sha256(line).hexdigest() for line in lines), bundle)
+        hashes = frozenset(hashlib.sha256(line).hexdigest() for line in stored.splitlines())
+        return cls(stored, hashes, bundle)
 
     async def restore(self, bus: Bus, issue: IssueRef) -> None:
         if self.bundle is not None:
             await bus.blobs.put(self.bundle)
-        await bus.log.restore(issue, self.commits)
+        await bus.log.restore(issue, Position(), self.stored)
 
 
 def _run_of(events: list[Event], issue: IssueRef) -> Run:
@@ -72,14 +71,7 @@ def _run_of(events: list[Event], issue: IssueRef) -> Run:
 
 
 def _bundle_of(run: Run | None) -> str | None:
-    """Even of a pushed head: a resumed step asks for the bundle before it asks GitHub."""
-    return run.revision.bundle if run else None
-
-
-def _commits(events: list[Event], lines: list[bytes]) -> Iterator[bytes]:
-    starts = [at for at, event in enumerate(events) if at == 0 or not isinstance(event, Decided)]
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
-        yield b"\n".join(lines[start:end]) + b"\n"
+    return run.revision.bundle if run and not run.is_pushed else None
 
 
 @asynccontextmanager

@@ -12,12 +12,11 @@ from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_status
 from machinist_cli.terminal import say
-from machinist_cli.wiring import open_plant, running
+from machinist_cli.wiring import open_plant, orchestrator, running
 from machinist_events.desk import Tell
 from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.schema import Cancelled
 from machinist_events.status import Status
-from machinist_orchestrator.service import Orchestrator
 
 _HOLDER_S_MAX = 20
 _LANE_S_MAX = 5
@@ -65,7 +64,7 @@ async def _cancel_alone(home: Home, lane: Lock, follower: Follower, cancelled: C
             "Try again, or end that process.",
             kind="transient",
         )
-    async with running(Orchestrator(bus).serve()):
+    async with running((await orchestrator(home, bus)).serve()):
         await bus.desk.tell("intake", follower.issue, cancelled)
         async with open_plant(home, bus, "write") as plant:
             publisher = plant.publisher()

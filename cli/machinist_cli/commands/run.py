@@ -10,7 +10,7 @@ from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_status
 from machinist_cli.terminal import complain, say
-from machinist_cli.wiring import Plant, open_plant, running
+from machinist_cli.wiring import Plant, open_plant, orchestrator, running
 from machinist_events.faults import Fault, FaultError
 from machinist_events.policy import Flags, Policy
 from machinist_events.status import Status, label_of
@@ -18,7 +18,6 @@ from machinist_gate.service import Gate
 from machinist_intake.admission import Request
 from machinist_intake.approval import RefusedError
 from machinist_orchestrator.core.state import Run
-from machinist_orchestrator.service import Orchestrator
 from machinist_screening import scanner
 
 _POLL_EVERY_S = 2  # conditional requests, which cost no quota while nothing changes
@@ -82,7 +81,7 @@ async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fa
     publisher, watch = plant.publisher(), plant.watch()
     await bus.queue.clear()
     await bus.receipts.forget(issue)  # look at GitHub afresh
-    async with running(Orchestrator(bus).serve()):
+    async with running((await orchestrator(plant.home, bus)).serve()):
         if request is None:
             async with running(publisher.keep_showing()):
                 return await follower.until_shown()

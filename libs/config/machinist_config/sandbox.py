@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from machinist_config.values import Duration, Table
 
+type SandboxKind = Literal["docker", "bubblewrap", "kubernetes", "host"]
+
 
 class Toleration(Table, frozen=True, omit_defaults=True):
     key: str | None = None
@@ -34,7 +36,7 @@ class KubernetesSettings(Table, frozen=True):
 
 
 class SandboxSettings(Table, frozen=True):
-    kind: Literal["docker", "bubblewrap", "kubernetes", "host"] | None = None
+    kind: SandboxKind | None = None
     helper_image: str = "python:3.15"
     private_hosts: tuple[str, ...] = ()
     memory_mb: Annotated[int, Meta(ge=32)] = 8192

@@ -1,51 +1,79 @@
-"""Prompts, transcripts, test output and bundles: compressed, and named by their SHA-256."""
+"""Prompts, transcripts, test output and bundles: compressed, and named by their SHA-256.
+
+A blob is a row of slices that ends with a short one. Writing only ever adds, and reading takes the
+oldest copy, so no writer can spoil what is there, and each write is kept for the whole retention.
+"""
 
 import asyncio
 import hashlib
-import io
+import re
 from compression import zstd
+from itertools import count
 
-from nats.js import JetStreamContext
-from nats.js.errors import NotFoundError
-from nats.js.object_store import ObjectStore
+from nats.js import JetStreamContext, api
 
 from machinist_events.faults import FaultError
+from machinist_events.streams import Stream
 
-_BUCKET = "machinist-blobs"
-_READ_TIMEOUT_S = 120  # the client would wait for ever for a missing chunk
+_NAME = "MACHINIST_BLOBS"
+STREAM = api.StreamConfig(_NAME, subjects=["machinist.blob.*.*"], deny_delete=True, deny_purge=True)
+_SLICE_BYTES = 512 * 1024
+_INLINE_BYTES_MAX = 64 * 1024  # below this, a thread costs more than the compression
+
+
+class MissingBlobError(FaultError):
+    def __init__(self, digest: str) -> None:
+        super().__init__(
+            f"The blob {digest} is missing, or older than audit.blob_retention",
+            "If it is needed, restore it from a backup.",
+        )
 
 
 class Blobs:
-    def __init__(self, store: ObjectStore) -> None:
-        self._store = store
+    def __init__(self, js: JetStreamContext) -> None:
+        self._stream = Stream(js, _NAME)
 
     async def put(self, data: bytes) -> str:
-        digest = hashlib.sha256(data).hexdigest()
-        try:
-            await self._store.get_info(digest)
-        except NotFoundError:
-            await self._store.put(digest, await asyncio.to_thread(zstd.compress, data))
+        digest, view = hashlib.sha256(data).hexdigest(), memoryview(data)
+        for number, start in enumerate(range(0, len(data) + 1, _SLICE_BYTES)):
+            piece = view[start : start + _SLICE_BYTES]
+            is_small = len(piece) <= _INLINE_BYTES_MAX
+            packed = (
+                zstd.compress(piece) if is_small else await asyncio.to_thread(zstd.compress, piece)
+            )
+            await self._stream.js.publish(_subject(digest, number), packed)
         return digest
 
     async def get(self, digest: str) -> bytes:
-        packed = io.BytesIO()
-        try:
-            async with asyncio.timeout(_READ_TIMEOUT_S):
-                await self._store.get(digest, writeinto=packed)
-        except NotFoundError as error:
-            raise _unusable(digest, "missing") from error
-        data = await asyncio.to_thread(zstd.decompress, packed.getbuffer())
-        if hashlib.sha256(data).hexdigest() != digest:
-            raise _unusable(digest, "damaged")
+        pieces = []
+        for number in count():
+            pieces.append(await self._slice(digest, number))
+            if len(pieces[-1]) < _SLICE_BYTES:
+                break
+        if hashlib.sha256(data := b"".join(pieces)).hexdigest() != digest:
+            raise _damaged(digest)
         return data
 
+    async def has(self, digest: str) -> bool:
+        try:
+            await self._slice(digest, 0)  # the first to be written, so the first to expire
+        except MissingBlobError:
+            return False
+        return True
 
-async def open_blobs(js: JetStreamContext) -> Blobs:
-    try:
-        return Blobs(await js.object_store(_BUCKET))
-    except NotFoundError:
-        return Blobs(await js.create_object_store(_BUCKET))
+    async def _slice(self, digest: str, number: int) -> bytes:
+        is_digest = re.fullmatch("[0-9a-f]{64}", digest)
+        if not (is_digest and (stored := await self._stream.next(_subject(digest, number), 0))):
+            raise MissingBlobError(digest)
+        try:
+            return zstd.ZstdDecompressor().decompress(stored.data, _SLICE_BYTES)
+        except zstd.ZstdError as error:
+            raise _damaged(digest) from error
 
 
-def _unusable(digest: str, how: str) -> FaultError:
-    return FaultError(f"The blob {digest} is {how}", "Restore the NATS store from a backup.")
+def _subject(digest: str, number: int) -> str:
+    return f"machinist.blob.{digest}.{number}"
+
+
+def _damaged(digest: str) -> FaultError:
+    return FaultError(f"The blob {digest} is damaged", "Restore the NATS store from a backup.")

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import takewhile
 
 import msgspec
 from nats.js import JetStreamContext
-from nats.js.errors import KeyNotFoundError, NotFoundError
-from nats.js.kv import KeyValue
 
 from machinist_events.faults import Fault
 from machinist_events.issue import IssueRef
+from machinist_events.streams import Stored, Stream
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -20,69 +21,65 @@ class Receipt(msgspec.Struct, frozen=True):
 
 
 class Shelf[T]:
-    """One value per issue, in a key-value bucket."""
+    """One value per issue, in a key-value bucket. One that cannot be read counts as absent."""
 
-    def __init__(self, js: JetStreamContext, name: str, bucket: KeyValue, kind: type[T]) -> None:
-        self._js = js
-        self._stream = f"KV_{name}"
-        self._bucket = bucket
+    def __init__(self, js: JetStreamContext, name: str, kind: type[T]) -> None:
+        self._stream = Stream(js, f"KV_{name}")
+        self._prefix = f"$KV.{name}."
         self._decoder = msgspec.json.Decoder(kind)
         self._values: dict[IssueRef, T] = {}
+        self._revisions: dict[IssueRef, int] = {}  # oldest first
         self._revision = 0
         self._reading = asyncio.Lock()
 
     async def put(self, issue: IssueRef, value: T) -> None:
-        await self._bucket.put(issue.key, msgspec.json.encode(value))
+        await self._stream.js.publish(self._prefix + issue.key, msgspec.json.encode(value))
 
-    async def get(self, issue: IssueRef) -> T | None:
-        try:
-            entry = await self._bucket.get(issue.key)
-        except KeyNotFoundError:
-            return None
-        return self._decoder.decode(entry.value or b"")
+    async def replace(self, issue: IssueRef, value: T, revision: int) -> int:
+        """Raises `ConflictError` unless the issue is still at this revision."""
+        data = msgspec.json.encode(value)
+        return await self._stream.write(self._prefix + issue.key, data, revision)
 
     async def forget(self, issue: IssueRef) -> None:
-        await self._bucket.delete(issue.key)
+        await self._stream.js.publish(self._prefix + issue.key, b"")
+
+    async def get(self, issue: IssueRef) -> T | None:
+        return (await self.entry(issue))[0]
+
+    async def entry(self, issue: IssueRef) -> tuple[T | None, int]:
+        """The value, and its revision."""
+        stored = await self._stream.last(self._prefix + issue.key)
+        return (self._decode(stored.data), stored.seq) if stored else (None, 0)
 
     async def all(self, only: IssueRef | None = None) -> Mapping[IssueRef, T]:
-        """Every value as of now. After the first call, only what has changed is fetched."""
+        """A view that later reads change. After the first call, only news is fetched."""
         if only:
             return {only: value} if (value := await self.get(only)) else {}
+        await self._catch_up()
+        return self._values
+
+    async def news(self, cursor: int) -> tuple[dict[IssueRef, T | None], int]:
+        """What has changed since a cursor, oldest first, and the next cursor. The first is 0."""
+        await self._catch_up()
+        newer = list(takewhile(lambda each: each[1] > cursor, reversed(self._revisions.items())))
+        return {issue: self._values.get(issue) for issue, _ in reversed(newer)}, self._revision
+
+    async def _catch_up(self) -> None:
         async with self._reading:
-            await (self._read_changes() if self._revision else self._read_all())
-            return dict(self._values)
+            async for stored in self._stream.since(self._revision):
+                with suppress(ValueError):  # not every subject that NATS takes is an issue's
+                    self._note(IssueRef.from_key(stored.subject.removeprefix(self._prefix)), stored)
+                self._revision = stored.seq
 
-    async def _read_all(self) -> None:
-        state = (await self._js.stream_info(self._stream)).state
-        if state.messages:
-            watcher = await self._bucket.watchall()
-            while self._revision < state.last_seq:  # the client's own "that is all" can be early
-                if entry := await watcher.updates():  # type: ignore[no-untyped-call]
-                    self._note(entry.key, entry.value, entry.revision)
-            await watcher.stop()  # type: ignore[no-untyped-call]
+    def _note(self, issue: IssueRef, stored: Stored) -> None:
+        self._revisions.pop(issue, None)
+        self._revisions[issue] = stored.seq
+        self._values.pop(issue, None)
+        if value := self._decode(stored.data):
+            self._values[issue] = value
 
-    async def _read_changes(self) -> None:
+    def _decode(self, data: bytes) -> T | None:
         try:
-            while True:
-                message = await self._js.get_msg(self._stream, self._revision + 1, ">", next=True)
-                self._note(str(message.subject).rpartition(".")[2], message.data, message.seq or 0)
-        except NotFoundError:
-            return
-
-    def _note(self, key: str, data: bytes | None, revision: int) -> None:
-        self._values.pop(issue := IssueRef.from_key(key), None)
-        if data:
-            self._values[issue] = self._decoder.decode(data)
-        self._revision = revision
-
-
-async def open_bucket(js: JetStreamContext, name: str, ttl_s: float | None = None) -> KeyValue:
-    """A worker may lack the right to create what is already there."""
-    try:
-        return await js.key_value(name)
-    except NotFoundError:
-        return await js.create_key_value(bucket=name, ttl=ttl_s)
-
-
-async def open_shelf[T](js: JetStreamContext, name: str, kind: type[T]) -> Shelf[T]:
-    return Shelf(js, name, await open_bucket(js, name), kind)
+            return self._decoder.decode(data)
+        except msgspec.DecodeError, UnicodeDecodeError:
+            return None

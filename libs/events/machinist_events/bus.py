@@ -15,8 +15,6 @@ import msgspec
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.js import JetStreamContext, api
-from nats.js.errors import NotFoundError
 
 from machinist_events import blobs, board, log, queue
 from machinist_events.desk import Desk
@@ -24,19 +22,23 @@ from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
 from machinist_events.outages import OUTAGES, leaving
 from machinist_events.status import Status
+from machinist_events.storage import RECEIPTS, RULINGS, STATUSES, Storage
 
 _CONNECT_TIMEOUT_S = 5
 _logger = logging.getLogger(__name__)
 
 
 class Activity(msgspec.Struct, frozen=True):
-    """A hint that something changed, or what a step is doing. It is not stored, and may be lost."""
+    """A hint that something changed, or what a step is doing. It is not stored, and may be lost.
+
+    A step with no text says only that its worker is still at it.
+    """
 
     step: str | None = None
     text: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bus:
     client: Client
     only: IssueRef | None
@@ -47,16 +49,36 @@ class Bus:
     statuses: board.Shelf[Status]
     receipts: board.Shelf[board.Receipt]
     rulings: board.Shelf[Ruling]  # those whose label the publisher has yet to take off
+    storage: Storage | None
     _sending: set[asyncio.Task[None]] = field(default_factory=set)
+    _unfinished: dict[IssueRef, Status] = field(default_factory=dict)
+    _cursor: int = 0
 
     def owns(self, job: str | None) -> bool:
         """Jobs are the shared lane's. An issue without one is its `run`'s."""
         return (job is None) == (self.only is not None)
 
+    async def news(self, cursor: int) -> tuple[dict[IssueRef, Status | None], int]:
+        """As `Shelf.news`, with None also for an issue that is not in this lane."""
+        if self.only:
+            status, revision = await self.statuses.entry(self.only)
+            return {self.only: status} if revision > cursor else {}, revision
+        changes, cursor = await self.statuses.news(cursor)
+        return {i: each if each and each.job else None for i, each in changes.items()}, cursor
+
     async def issues(self) -> dict[IssueRef, Status]:
         """The issues of this lane."""
-        statuses = await self.statuses.all(self.only)
-        return {issue: each for issue, each in statuses.items() if self.only or each.job}
+        return {issue: each for issue, each in (await self.news(0))[0].items() if each}
+
+    async def unfinished(self) -> dict[IssueRef, Status]:
+        """Those that do not rest. The others, however many, cost this nothing."""
+        changes, self._cursor = await self.news(self._cursor)
+        for issue, status in changes.items():
+            if status and not status.resting:
+                self._unfinished[issue] = status
+            else:
+                self._unfinished.pop(issue, None)
+        return dict(self._unfinished)
 
     def desk_of(self, only: IssueRef | None) -> Desk:
         return Desk(self.client, self.blobs, _lane(only))
@@ -95,14 +117,16 @@ class Bus:
 
 
 @asynccontextmanager
-async def connect(url: str, only: IssueRef | None, **credentials: Any) -> AsyncIterator[Bus]:
+async def connect(
+    url: str, only: IssueRef | None, storage: Storage | None, **credentials: Any
+) -> AsyncIterator[Bus]:
+    """Without `storage`, make no stream: wait until another has."""
     client = Client()
     try:
         await _dial(client, url, credentials)
+        await (storage.provide(client) if storage else Storage().wait(client))
         js = client.jetstream()
-        for stream in (log.STREAM, queue.STREAM):
-            await _provide(js, stream)
-        stored = await blobs.open_blobs(js)
+        stored = blobs.Blobs(js)
         yield Bus(
             client,
             only,
@@ -110,9 +134,10 @@ async def connect(url: str, only: IssueRef | None, **credentials: Any) -> AsyncI
             stored,
             queue.Queue(js, _lane(only)),
             Desk(client, stored, _lane(only)),
-            await board.open_shelf(js, "machinist-status", Status),
-            await board.open_shelf(js, "machinist-receipts", board.Receipt),
-            await board.open_shelf(js, "machinist-rulings", Ruling),
+            board.Shelf(js, STATUSES, Status),
+            board.Shelf(js, RECEIPTS, board.Receipt),
+            board.Shelf(js, RULINGS, Ruling),
+            storage,
         )
     except nats.errors.Error as error:
         raise FaultError(
@@ -129,13 +154,6 @@ def _lane(only: IssueRef | None) -> str:
     return only.key if only else "shared"
 
 
-async def _provide(js: JetStreamContext, stream: api.StreamConfig) -> None:
-    try:
-        await js.stream_info(str(stream.name))
-    except NotFoundError:
-        await js.add_stream(stream)
-
-
 async def _dial(client: Client, url: str, credentials: dict[str, Any]) -> None:
     trouble = "no answer"
 
@@ -143,10 +161,6 @@ async def _dial(client: Client, url: str, credentials: dict[str, Any]) -> None:
         nonlocal trouble
         trouble = str(error) or trouble
         _logger.warning("NATS: %r", error)
-
-    async def restore_queue() -> None:
-        with suppress(*OUTAGES):
-            await _provide(client.jetstream(), queue.STREAM)
 
     try:
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
@@ -156,10 +170,13 @@ async def _dial(client: Client, url: str, credentials: dict[str, Any]) -> None:
                 reconnect_time_wait=0.2,  # type: ignore[arg-type]
                 ping_interval=10,
                 error_cb=note,
-                reconnected_cb=restore_queue,
                 **credentials,
             )
     except (*OUTAGES, OSError) as error:
+        if "authorization" in f"{error} {trouble}".lower():
+            raise FaultError(
+                "NATS refuses our credential", "Correct the user and its password under [nats]."
+            ) from error
         raise FaultError(
             f"Cannot connect to NATS ({str(error) or trouble})",
             "Start it, or correct [nats] in the configuration.",

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 from nats.aio.client import Client
@@ -27,6 +27,7 @@ type Caller = Worker | Literal["intake"]
 _TRY_S = 5
 _PATIENCE_S = 60
 _BLOB_HEADER = "Machinist-Blob"
+_INBOXES = ("_INBOX.", "_R_.")  # in our own account, and in another
 _logger = logging.getLogger(__name__)
 
 
@@ -44,7 +45,8 @@ class Claim(msgspec.Struct, frozen=True, tag="claim"):
 class Renew(Claim, frozen=True, tag="renew"): ...
 
 
-class Recall(msgspec.Struct, frozen=True, tag="recall"): ...
+class Recall(msgspec.Struct, frozen=True, tag="recall"):
+    at: int | None = None  # as it stood after this event
 
 
 type Request = Tell | Claim | Renew | Recall
@@ -56,7 +58,7 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     fault: Fault | None = None
 
 
-type Clerk = Callable[[str, IssueRef, Request], Awaitable[Answer]]
+type Clerk = Callable[[Caller, IssueRef, Request], Awaitable[Answer]]
 
 _REQUESTS: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 _ANSWERS = msgspec.json.Decoder(Answer)
@@ -71,8 +73,8 @@ class Desk:
     async def tell(self, caller: Caller, issue: IssueRef, event: Input) -> None:
         await self.ask(caller, issue, Tell(event))
 
-    async def recall(self, caller: Caller, issue: IssueRef) -> Story | None:
-        return (await self.ask(caller, issue, Recall())).story
+    async def recall(self, caller: Caller, issue: IssueRef, at: int | None = None) -> Story | None:
+        return (await self.ask(caller, issue, Recall(at))).story
 
     async def is_attended(self, issue: IssueRef) -> bool:
         try:
@@ -109,14 +111,16 @@ class Desk:
         subscription = await self._client.subscribe(f"{self._prefix}.*.*", queue="orchestrator")
         async with leaving(subscription), asyncio.TaskGroup() as tasks:
             async for message in subscription.messages:
-                tasks.create_task(self._answer(clerk, message))
+                # NATS lets a caller name any reply subject, and we would write there as ourselves.
+                if message.reply.startswith(_INBOXES):
+                    tasks.create_task(self._answer(clerk, message))
 
     async def _answer(self, clerk: Clerk, message: Msg) -> None:
         *_, caller, key = message.subject.split(".")
         try:
             try:
                 request = _REQUESTS.decode(await self._unpack(message))
-                answer = await clerk(caller, IssueRef.from_key(key), request)
+                answer = await clerk(cast(Caller, caller), IssueRef.from_key(key), request)
             except FaultError as error:
                 answer = Answer(fault=error.fault)
             data, headers = await self._pack(answer)

@@ -7,20 +7,19 @@ from typing import Any
 
 from nats.js.kv import KeyValue
 
-from machinist_events.board import open_bucket
 from machinist_events.bus import Bus
 from machinist_events.outages import OUTAGES
+from machinist_events.storage import LEASE_S, LEASES
 
-_LEASE_S = 6
 _RENEW_EVERY_S = 1.5
 _STAND_BY_S = 0.5
 
 
 async def lead(bus: Bus, duty: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Do the work for as long as we hold the lease, and stand by whenever we do not."""
-    leases = await open_bucket(bus.client.jetstream(), "machinist-leases", _LEASE_S)
     while True:
         with suppress(*OUTAGES):  # which include finding that another holds it
+            leases = await bus.client.jetstream().key_value(LEASES)
             await _hold(leases, duty, await leases.create(duty, b""), work)
         await asyncio.sleep(_STAND_BY_S)
 
@@ -34,7 +33,7 @@ async def _hold(
             with suppress(*OUTAGES):
                 while True:
                     await asyncio.sleep(_RENEW_EVERY_S)
-                    async with asyncio.timeout(_LEASE_S / 2):  # stop before a standby can start
+                    async with asyncio.timeout(LEASE_S / 2):  # stop before a standby can start
                         revision = await leases.update(duty, b"", last=revision)
             working.cancel()
     finally:

@@ -14,11 +14,10 @@ from nats.aio.msg import Msg
 from nats.js.errors import KeyNotFoundError
 from nats.js.kv import KeyValue
 
-from machinist_events.board import open_bucket
 from machinist_events.bus import Bus
 from machinist_events.outages import OUTAGES, leaving
+from machinist_events.storage import PAUSES
 
-BUCKET = "machinist-pauses"
 PAUSE_S_MAX = 3700
 
 
@@ -39,11 +38,11 @@ class Pause:
     @asynccontextmanager
     async def shared(self, bus: Bus, name: str) -> AsyncIterator[None]:
         """Be one pause with all others of this name. Only the name's hash reaches NATS."""
-        bucket = await open_bucket(bus.client.jetstream(), BUCKET, PAUSE_S_MAX)
+        bucket = await bus.client.jetstream().key_value(PAUSES)
         key = hashlib.sha256(name.encode()).hexdigest()
         self._shelf = bucket, key
         # Unlike a watcher, a plain subscription works again the moment that NATS is back.
-        subscription = await bus.client.subscribe(f"$KV.{BUCKET}.{key}", cb=self._hear)
+        subscription = await bus.client.subscribe(f"$KV.{PAUSES}.{key}", cb=self._hear)
         async with leaving(subscription):
             with suppress(KeyNotFoundError):
                 self._extend(float((await bucket.get(key)).value or 0))

@@ -32,7 +32,11 @@ STREAM = api.StreamConfig(
 )
 _ALREADY_QUEUED = 10077
 _POLL_S = 2
+_BACK_OFF_S = 0.05
+LEASE_S = 15
 _IDLE_CONSUMER_S = 600
+_SLOTS_MAX = 10_000
+WORKERS: tuple[Worker, ...] = get_args(Worker.__value__)
 
 
 class Ticket(msgspec.Struct, frozen=True):
@@ -75,36 +79,44 @@ class Queue:
 
     async def clear(self) -> None:
         """Forget every lease, for a caller who knows that the lane's workers are all dead."""
-        for worker in get_args(Worker.__value__):
+        for worker in WORKERS:
             with suppress(NotFoundError):
                 await self._js.delete_consumer(_NAME, self._consumer(worker))
             await self._js.purge_stream(_NAME, subject=f"{self._subjects(worker)}.>")
 
-    async def has_idle(self, worker: Worker) -> bool:
-        """Whether a worker of this kind is asking for a step right now."""
-        try:
-            return bool((await self._js.consumer_info(_NAME, self._consumer(worker))).num_waiting)
-        except NotFoundError:
-            return False
+    async def provide(self, lease_s: float) -> None:
+        """The orchestrator makes the consumers, so that no worker needs the right to."""
+        for worker in WORKERS:
+            try:
+                await self._js.consumer_info(_NAME, self._consumer(worker))
+            except NotFoundError:
+                config = api.ConsumerConfig(
+                    durable_name=self._consumer(worker),
+                    filter_subject=f"{self._subjects(worker)}.>",
+                    ack_wait=lease_s,
+                    max_ack_pending=-1,
+                    max_waiting=_SLOTS_MAX,
+                    inactive_threshold=_IDLE_CONSUMER_S,
+                )
+                await self._js.add_consumer(_NAME, config)
 
-    async def leases(self, worker: Worker, lease_s: float) -> AsyncGenerator[Lease]:
+    async def idle_slots(self, worker: Worker) -> int:
+        """How many steps workers of this kind are asking for right now."""
+        try:
+            return (await self._js.consumer_info(_NAME, self._consumer(worker))).num_waiting or 0
+        except NotFoundError:
+            return 0
+
+    async def leases(self, worker: Worker) -> AsyncGenerator[Lease]:
         """Take one step each time that the caller asks, never ahead of it."""
-        config = api.ConsumerConfig(
-            durable_name=self._consumer(worker),
-            filter_subject=f"{self._subjects(worker)}.>",
-            ack_wait=lease_s,
-            max_ack_pending=-1,
-            inactive_threshold=_IDLE_CONSUMER_S,
-        )
         puller = await self._js.pull_subscribe_bind(self._consumer(worker), _NAME)
         async with leaving(puller):
             while True:
                 with suppress(*OUTAGES):  # which include a poll that found nothing
-                    await self._js.add_consumer(_NAME, config)  # a restart of the server loses it
                     while True:
                         for message in await puller.fetch(timeout=_POLL_S):
                             yield Lease(msgspec.json.decode(message.data, type=Ticket), message)
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(_BACK_OFF_S)
 
     def _subjects(self, worker: Worker) -> str:
         return f"machinist.work.{self._lane}.{worker}"

@@ -25,6 +25,7 @@ class Line(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=Tr
     at_ms: int = 0
     prev: str = ""  # SHA-256 of the line before, without its newline
     rules: int = 0  # on an input: the version of the rules that decided on it
+    release: str = ""  # on an input: the version of Machinist that had those rules
 
 
 class Assigned(Line, frozen=True, kw_only=True, tag="issue.assigned"):
@@ -161,7 +162,9 @@ class Rested(Decided, frozen=True, kw_only=True, tag="issue.rested"):
     next_action: str
 
 
-class Sealed(Decided, frozen=True, tag="log.sealed"): ...
+class Sealed(Decided, frozen=True, kw_only=True, tag="log.sealed"):
+    key: str = ""  # the public key
+    signature: str = ""  # must stay the last field
 
 
 type Input = (

@@ -6,7 +6,7 @@ from typing import Literal, Self, get_args
 from msgspec import Struct
 
 from machinist_events.faults import NoRecordError
-from machinist_events.schema import Outcome
+from machinist_events.schema import Cause, Outcome
 from machinist_events.story import Phase, Round, Story
 from machinist_events.usage import Tokens
 
@@ -52,6 +52,7 @@ class Status(Struct, frozen=True, kw_only=True):
     repairs: int
     checks: tuple[CheckStatus, ...]
     review: Literal["approved", "changes-requested", "pending"]
+    cause: Cause | None
     reason: str | None
     next_action: str | None
     tokens: frozendict[str, Tokens]
@@ -109,6 +110,7 @@ class Status(Struct, frozen=True, kw_only=True):
                 *(CheckStatus(check.name, check.status == "passed") for check in checks),
             ),
             review="approved" if story.approved else "changes-requested" if struck else "pending",
+            cause=story.rest.cause if story.rest else None,
             reason=story.rest.reason if story.rest else next(pauses, None),
             next_action=story.rest.next_action if story.rest else None,
             tokens=story.tokens_by_role,

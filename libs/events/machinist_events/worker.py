@@ -16,7 +16,7 @@ from machinist_events.bus import Bus
 from machinist_events.desk import Claim, Renew, Tell
 from machinist_events.faults import FaultError, fault_of
 from machinist_events.outages import OUTAGES
-from machinist_events.queue import Lease, Ticket
+from machinist_events.queue import LEASE_S, Lease, Ticket
 from machinist_events.schema import StepFailed, StepLost, StepSucceeded
 from machinist_events.steps import Provenance, Result, Worker
 from machinist_events.story import Step, Story
@@ -40,15 +40,17 @@ class Crew:
     perform: Callable[[Order], Awaitable[Result]]
     scrub: Callable[[str], str]  # makes the cause of a fault fit for the log
     slots: int
-    lease_s: float = 15
+    lease_s: float = LEASE_S
 
     async def serve(self) -> None:
-        free = asyncio.Semaphore(self.slots - 1)  # asking for the next lease takes the last one
-        leases = self.bus.queue.leases(self.worker, self.lease_s)
-        async with asyncio.TaskGroup() as tasks, aclosing(leases):
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(self.slots):
+                tasks.create_task(self._fill_a_slot())
+
+    async def _fill_a_slot(self) -> None:
+        async with aclosing(self.bus.queue.leases(self.worker)) as leases:
             async for lease in leases:
-                tasks.create_task(self._hold(lease)).add_done_callback(lambda _: free.release())
-                await free.acquire()
+                await self._hold(lease)
 
     async def _hold(self, lease: Lease) -> None:
         try:
@@ -71,6 +73,7 @@ class Crew:
         request = Renew(ticket.step, ticket.attempt)
         while True:
             await asyncio.sleep(min(_RENEW_EVERY_S, self.lease_s / 3))
+            self.bus.announce(ticket.issue, ticket.step)  # the lease itself dies with NATS
             with suppress(FaultError, *OUTAGES):  # an outage is no reason to waste an agent's work
                 await lease.renew()
                 async with asyncio.timeout(self.lease_s / 3):

@@ -118,7 +118,7 @@ class Mirrors:
         mirror = await self.open(story.issue.repository, story.issue.clone_url)
         head = story.revision
         for sha in await mirror.objects.missing(story.base_sha, head.base_sha, head.sha):
-            if sha == head.sha and head.bundle:
+            if sha == head.sha and head.bundle and sha != story.pushed_sha:  # blobs can expire
                 await mirror.objects.unbundle(await blobs.get(head.bundle))
             await mirror.require(sha)
         return mirror

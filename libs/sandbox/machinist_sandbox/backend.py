@@ -39,6 +39,7 @@ _COMMANDS_WRITE: tuple[Slot, ...] = ("files", "home", "exchange")
 _COMMANDS_READ: tuple[Slot, ...] = ("notes", "history")
 
 NOBODY = 65534  # the one unprivileged user that nearly every image can name
+PASSWD_HOME = "/nonexistent"  # Debian's for `nobody`, where Java and others look whatever HOME says
 GATEWAY_PORT = 3128
 CHUNK_BYTES = 256 * 1024
 CODE = "/machinist/code"  # holds `machinist_sandbox.inside`
@@ -138,6 +139,9 @@ class Site(Protocol):
         """Start `inside.chores` with trusted tools and no way out."""
 
     def start(self, launch: Launch) -> AbstractAsyncContextManager[Running]: ...
+
+    async def keep(self) -> None:
+        """Let other sites mount the lot's files, home and notes as they are now."""
 
 
 class Backend(Protocol):

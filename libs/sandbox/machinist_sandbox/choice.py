@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from machinist_config.sandbox import SandboxSettings
+from machinist_config.sandbox import SandboxKind, SandboxSettings
 from machinist_events.faults import FaultError
 from machinist_gateway.gateway import Gateway
 from machinist_sandbox.backend import Backend
@@ -16,6 +16,7 @@ from machinist_sandbox.sandbox import LotSandbox
 from machinist_sandbox.store import Store
 from machinist_sandbox.tasks import finish
 lazy from machinist_sandbox.docker.backend import open_docker
+lazy from machinist_sandbox.kubernetes.backend import open_kubernetes
 
 
 @asynccontextmanager
@@ -55,7 +56,9 @@ async def _choose(settings: SandboxSettings, root: Path, stack: AsyncExitStack) 
     )
 
 
-async def _open(kind: str, settings: SandboxSettings, root: Path, stack: AsyncExitStack) -> Backend:
+async def _open(
+    kind: SandboxKind, settings: SandboxSettings, root: Path, stack: AsyncExitStack
+) -> Backend:
     match kind:
         case "docker":
             return await stack.enter_async_context(open_docker(settings, root / kind))
@@ -65,7 +68,5 @@ async def _open(kind: str, settings: SandboxSettings, root: Path, stack: AsyncEx
             return bubblewrap
         case "host":
             return await asyncio.to_thread(Host, root.parent, root / kind)
-    raise FaultError(
-        f"The {kind} sandbox is not available in this release.",
-        'Set sandbox.kind to "docker" or "bubblewrap".',
-    )
+        case "kubernetes":
+            return await stack.enter_async_context(open_kubernetes(settings, root / kind))

@@ -128,16 +128,16 @@ class LotSandbox:
         if earlier is None or earlier.generation >= _GENERATIONS_MAX:
             async with self._open(order, lot, {}) as checkout:
                 await checkout.build_base()
-            return _snapshot(lot, checkout)
+                return await _snapshot(lot, checkout)
         async with self._open(order, lot, {"seed-home": Volume(earlier.lot, "home")}) as checkout:
             # With the downloads at hand, `setup` may not call on the hosts that they came from.
             checkout.hosts = earlier.hosts
             await checkout.build_base(("copy_downloads",))
-        return replace(_snapshot(lot, checkout), generation=earlier.generation + 1)
+            return replace(await _snapshot(lot, checkout), generation=earlier.generation + 1)
 
     async def _view(self, order: _Order, entry: Snapshot, lot: str) -> Snapshot:
         async with self._writer(order, entry, lot) as checkout:
-            return _snapshot(lot, checkout)
+            return await _snapshot(lot, checkout)
 
     @asynccontextmanager
     async def _writer(self, order: _Order, entry: Snapshot, lot: str) -> AsyncIterator[Checkout]:
@@ -183,5 +183,6 @@ def _mounts(lot: str, borrowed: Mapping[Slot, Volume]) -> Mounts:
     return Mounts(lot, {**own, "history": own["notes"], **borrowed})
 
 
-def _snapshot(lot: str, checkout: Checkout) -> Snapshot:
+async def _snapshot(lot: str, checkout: Checkout) -> Snapshot:
+    await checkout.site.keep()
     return Snapshot(lot=lot, setup=tuple(checkout.setup), hosts=checkout.hosts)

@@ -34,3 +34,13 @@ async def beside[T](work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[
         error = None if task.cancelled() else task.exception()
     if error:
         raise error
+
+
+async def together[T](*works: Coroutine[Any, Any, T]) -> list[T]:
+    """Run side by side. The first error ends the rest, and is raised unwrapped."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(work) for work in works]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    return [task.result() for task in tasks]

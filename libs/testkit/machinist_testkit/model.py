@@ -88,11 +88,11 @@ class ScriptedModel(ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, host: str = "127.0.0.1") -> None:
         if not script:
             raise ValueError("the script needs at least one step")
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__((host, 0), _Handler)
+        self.url = f"http://{host}:{self.server_port}"
         self.requests: list[ModelRequest] = []
         self._script = script
         self._calls = 0

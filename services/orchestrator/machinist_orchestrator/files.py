@@ -3,15 +3,24 @@
 import asyncio
 import time
 from dataclasses import dataclass, field
+from functools import cache
+lazy from importlib.metadata import version
+
+from msgspec.structs import replace
 
 from machinist_events import schema as ev
+from machinist_events.bus import Bus
+from machinist_events.desk import Caller
+from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
-from machinist_events.log import ConflictError, Log, Position
+from machinist_events.log import DamagedLogError, Position
 from machinist_events.status import Status
-from machinist_orchestrator.core.admit import accepts, ruling_in
+from machinist_events.streams import ConflictError
+from machinist_orchestrator.core.admit import accepts, may_tell, ruling_in
 from machinist_orchestrator.core.decide import respond
 from machinist_orchestrator.core.evolve import fold
 from machinist_orchestrator.core.state import Run
+lazy from machinist_events.seal import SealKey
 
 _CONFLICTS_MAX = 10
 
@@ -20,9 +29,14 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+@cache
+def release() -> str:
+    return version("machinist-foreman")
+
+
 @dataclass
 class File:
-    log: Log
+    bus: Bus
     issue: IssueRef
     run: Run | None = None
     rulings: dict[str, Ruling] = field(default_factory=dict)
@@ -30,28 +44,70 @@ class File:
     # The shell's notes. Losing them only repeats what is safe to repeat.
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     used_at_ms: int = 0
-    shown: Status | None = None
-    dispatched: set[tuple[str, int]] = field(default_factory=set)
+    acted_at_ms: int = 0
+    alarms: dict[tuple[str, int], asyncio.Task[None]] = field(default_factory=dict)
+    _shown: Status | None = None
+    _revision: int = 0  # of the status on the board, as last seen
 
-    async def catch_up(self) -> None:
+    async def catch_up(self) -> bool:
         """Another orchestrator may have appended, or an append in doubt may have landed."""
-        page = await self.log.read(self.issue, self.position)
-        self._advance(page.events, fold(self.run, page.events), page.end)
+        page = await self.bus.log.read(self.issue, self.position)
+        if page.events:
+            self._advance(page.events, fold(self.run, page.events), page.end)
+            self._shown = None
+        return bool(page.events)
 
-    async def record(self, event: ev.Input) -> None:
-        """Append an input with all that it causes, unless it is no news."""
-        ruling = ruling_in(event)
+    async def record(self, event: ev.Input, key: SealKey, by: Caller | None) -> list[ev.Event]:
+        """Append an input with all that it causes, unless it is no news. Returns that commit.
+
+        The append is conditional, so only a refusal needs the log to be read first.
+        """
+        event = replace(event, release=release())
         for _ in range(_CONFLICTS_MAX):
-            if not accepts(self.run, event) or (ruling and ruling.approval.id in self.rulings):
-                return None
+            is_allowed = by is None or may_tell(by, self.run, event)
+            if not (is_allowed and self._is_news(event)):
+                if await self.catch_up():
+                    continue
+                if not is_allowed:
+                    raise FaultError(f"The {by} may not report that", "Report the bug.")
+                return []
             events, run = respond(self.run, event, at_ms := now_ms())
             try:
-                end = await self.log.append(self.issue, self.position, events, at_ms)
+                end = await self.bus.log.append(self.issue, self.position, events, at_ms, key)
             except ConflictError:
-                await self.catch_up()
+                if not await self.catch_up():
+                    await self._check_tail()
             else:
-                return self._advance([event], run, end)
+                self._advance(events, run, end)
+                return events
         raise TimeoutError(f"other writers keep appending to the log of {self.issue}")
+
+    async def show(self, *, afresh: bool = False) -> None:
+        """Put the status on the board, and never over that of a later commit."""
+        for _ in range(_CONFLICTS_MAX):
+            if afresh:
+                shown, self._revision = await self.bus.statuses.entry(self.issue)
+                await self.catch_up()
+                self._shown = shown
+            if self.run is None or (status := Status.of(self.run)) == self._shown:
+                return
+            self._shown = None  # if the write is left in doubt
+            try:
+                self._revision = await self.bus.statuses.replace(self.issue, status, self._revision)
+            except ConflictError:
+                afresh = True
+            else:
+                self._shown = status
+                return
+
+    def _is_news(self, event: ev.Input) -> bool:
+        ruling = ruling_in(event)
+        return accepts(self.run, event) and not (ruling and ruling.approval.id in self.rulings)
+
+    async def _check_tail(self) -> None:
+        """A chain cannot show that its end is missing, but we have seen more of it."""
+        if (await self.bus.log.read(self.issue)).end.tip.seq < self.position.tip.seq:
+            raise DamagedLogError(self.issue, f"event {self.position.tip.seq} has disappeared")
 
     def _advance(self, events: list[ev.Event], run: Run | None, end: Position) -> None:
         self.rulings |= {each.approval.id: each for each in map(ruling_in, events) if each}

@@ -2,162 +2,180 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from copy import replace
 
 import msgspec
-from nats.js.errors import KeyNotFoundError
 
 from machinist_events import schema as ev
-from machinist_events.board import open_bucket
 from machinist_events.bus import Bus
-from machinist_events.desk import Answer, Claim, Recall, Renew, Request, Tell
+from machinist_events.desk import Answer, Caller, Claim, Recall, Renew, Request, Tell
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.leadership import lead
+from machinist_events.log import DamagedLogError
 from machinist_events.outages import OUTAGES
-from machinist_events.status import Status
-from machinist_events.story import Story
-from machinist_orchestrator.core.admit import may_tell, ruling_in
+from machinist_events.queue import LEASE_S
+from machinist_events.seal import SealKey
+from machinist_events.status import label_of
+from machinist_events.story import Step, Story
+from machinist_orchestrator.core.admit import ruling_in
+from machinist_orchestrator.core.evolve import fold
 from machinist_orchestrator.core.slots import next_in_line
+from machinist_orchestrator.core.state import Run
 from machinist_orchestrator.files import File, now_ms
+from machinist_orchestrator.sweep import SWEEP_EVERY_S, Sweep
 
-_SWEEP_EVERY_S = 5
 _GRANT_EVERY_S = 0.25
-_FORGET_AFTER_MS = 600_000
+_FORGET_AFTER_MS = 60_000
 _logger = logging.getLogger(__name__)
 
 
 class Orchestrator:
-    def __init__(self, bus: Bus, slots: int = 1) -> None:
+    def __init__(self, bus: Bus, key: SealKey, slots: int = 1, lease_s: float = LEASE_S) -> None:
         self._bus = bus
+        self._key = key
         self._slots = slots
+        self._sweep = Sweep(bus, self._look_after, lease_s)
         self._files: dict[IssueRef, File] = {}
         self._last_turns: dict[str, int] = {}
-        self._timer_set = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
 
     async def serve(self) -> None:
         bus = self._bus
-        async with asyncio.TaskGroup() as tasks:
+        async with self._sweep.listening(), self._tasks as tasks:
             tasks.create_task(bus.desk.attend(self._answer))
-            tasks.create_task(self._keep_time())
-            tasks.create_task(self._sweep() if bus.only else lead(bus, "slots", self._preside))
+            tasks.create_task(self._forget_idle())
+            tasks.create_task(
+                self._sweep.serve() if bus.only else lead(bus, "slots", self._preside)
+            )
 
     async def _preside(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._sweep())
+            tasks.create_task(self._sweep.serve())
             tasks.create_task(self._bus.keep_up(self._grant, _GRANT_EVERY_S))
 
-    async def _answer(self, caller: str, issue: IssueRef, request: Request) -> Answer:
+    async def _answer(self, caller: Caller, issue: IssueRef, request: Request) -> Answer:
+        if isinstance(request, Recall) and caller not in ("intake", "publisher"):
+            raise FaultError(f"The {caller} may ask only about its own steps", "Report the bug.")
         async with self._open(issue) as file:
+            if isinstance(request, Tell):
+                await self._take(file, request.event, caller)
+                return Answer()
+            await file.catch_up()
             run = file.run
-            match request:
-                case Tell(event):
-                    if not may_tell(caller, run, event):
-                        raise FaultError(f"The {caller} may not report that", "Report the bug.")
-                    await self._take(file, event)
-                    return Answer()
-                case Claim(step, attempt) if not (
-                    run and self._bus.owns(run.job) and run.is_current(step, attempt)
-                ):
-                    return Answer(stop=True)
-                case Renew():
-                    return Answer()
-                case Claim() | Recall():
-                    return Answer(story=run and msgspec.convert(run, Story, from_attributes=True))
+        match request:
+            case Claim(step, attempt) if not (
+                run and self._bus.owns(run.job) and run.is_current(step, attempt)
+            ):
+                return Answer(stop=True)
+            case Renew():
+                return Answer()
+            case Recall(at=int(at)):
+                run = fold(None, (await self._bus.log.read(issue)).events[: max(at, 0)])
+        return Answer(story=run and msgspec.convert(run, Story, from_attributes=True))
 
     @asynccontextmanager
     async def _open(self, issue: IssueRef) -> AsyncIterator[File]:
-        file = self._files.get(issue) or self._files.setdefault(issue, File(self._bus.log, issue))
+        file = self._files.get(issue) or self._files.setdefault(issue, File(self._bus, issue))
         file.used_at_ms = now_ms()
         async with file.lock:
-            await file.catch_up()
-            yield file
+            try:
+                yield file
+            except DamagedLogError as error:
+                await self._set_aside(issue, error)
+                raise
 
-    async def _take(self, file: File, event: ev.Input) -> None:
-        await file.record(event)
+    async def _take(self, file: File, event: ev.Input, by: Caller | None = None) -> None:
+        """Steps go to the queue from the commit that asks for them. The sweep mends a miss."""
+        commit = await file.record(event, self._key, by)
         if (told := ruling_in(event)) and (ruling := file.rulings.get(told.approval.id)):
             await self._bus.rulings.put(file.issue, ruling)
-        await self._act(file)
+        requested = {each.step for each in commit if isinstance(each, ev.StepRequested)}
+        changed_hands = bool(commit) and isinstance(event, ev.Resumed)
+        steps = self._working(file.run)
+        await self._act(file, (each for each in steps if changed_hands or each.id in requested))
+        if commit:
+            file.acted_at_ms = now_ms()
         self._bus.announce(file.issue)
 
-    async def _act(self, file: File) -> None:
-        """Do what the state asks for and has not been done. Doing it twice is harmless."""
-        if file.run and self._bus.only and self._bus.owns(file.run.job):
-            await file.record(ev.SlotGranted())  # a lane of one issue has nobody to wait for
-        if (run := file.run) is None:
-            return
-        if (status := Status.of(run)) != file.shown:
-            await self._bus.statuses.put(file.issue, status)
-            file.shown = status
-        steps = run.steps if self._bus.owns(run.job) else ()
-        working = {(step.id, step.attempt): step for step in steps if step.status == "working"}
-        for attempt, step in working.items():
-            if attempt not in file.dispatched:
-                await self._bus.queue.put(file.issue, step)
-        file.dispatched = set(working)
-        if run.timers:
-            self._timer_set.set()
+    async def _act(self, file: File, steps: Iterable[Step], *, afresh: bool = False) -> None:
+        puts = (self._bus.queue.put(file.issue, step) for step in steps)
+        for outcome in await asyncio.gather(
+            *puts, file.show(afresh=afresh), return_exceptions=True
+        ):
+            if outcome:  # raised only now, so that no write outlives the file's lock
+                raise outcome
+        self._set_alarms(file)
+        run = file.run
+        if run and run.phase == "queued" and self._bus.only and self._bus.owns(run.job):
+            await self._take(file, ev.SlotGranted())  # a lane of one issue has nobody to wait for
+
+    def _working(self, run: Run | None) -> list[Step]:
+        steps = run.steps if run and self._bus.owns(run.job) else ()
+        return [step for step in steps if step.status == "working"]
+
+    async def _look_after(self, issue: IssueRef, stream_seq: int) -> None:
+        """For the sweep, which has seen the issue's log reach this point of the stream."""
+        with suppress(DamagedLogError):
+            async with self._open(issue) as file:
+                is_level = file.position.stream_seq >= stream_seq
+                is_lively = now_ms() - file.acted_at_ms < SWEEP_EVERY_S * 1000
+                if is_level and (is_lively or (file.acted_at_ms and file.run and file.run.rest)):
+                    return
+                await file.catch_up()
+                steps = self._working(file.run)
+                unheld = (step for step in steps if not self._sweep.is_held(issue, step))
+                await self._act(file, unheld, afresh=True)
 
     async def _grant(self) -> None:
         """An issue stays queued until a slot is free and a runner is there to start on it."""
-        issue = next_in_line(await self._bus.issues(), self._slots, self._last_turns)
-        if issue and await self._bus.queue.has_idle("agent-runner"):
+        unfinished = await self._bus.unfinished()
+        if (issue := next_in_line(unfinished, self._slots, self._last_turns)) is None:
+            return
+        for _ in range(await self._bus.queue.idle_slots("agent-runner")):
             self._last_turns[issue.repository] = now_ms()
-            await self._attend_to(issue, ev.SlotGranted())
+            with suppress(DamagedLogError):
+                async with self._open(issue) as file:
+                    await self._take(file, ev.SlotGranted())
+            unfinished[issue] = replace(unfinished[issue], label=label_of("planning"))
+            if (issue := next_in_line(unfinished, self._slots, self._last_turns)) is None:
+                return
 
-    async def _sweep(self) -> None:
-        """Make up for whatever a crash or a restart of NATS lost between the log and the queue."""
-        while True:
-            with suppress(*OUTAGES):
-                if self._bus.only:
-                    await self._attend_to(self._bus.only, None)
-                else:
-                    await self._sweep_all()
-            await asyncio.sleep(_SWEEP_EVERY_S)
+    def _set_alarms(self, file: File) -> None:
+        timers = set(file.run.timers.items()) if file.run else set()
+        for over in file.alarms.keys() - timers:
+            file.alarms.pop(over).cancel()
+        for timer in timers - file.alarms.keys():
+            file.alarms[timer] = self._tasks.create_task(self._ring(file, *timer))
 
-    async def _sweep_all(self) -> None:
-        """A status can lag behind its log, so the log's own news is swept too."""
-        marks, swept_to = await open_bucket(self._bus.client.jetstream(), "machinist-sweep"), 0
-        with suppress(KeyNotFoundError):
-            swept_to = int((await marks.get("log")).value or 0)
-        touched, end = await self._bus.log.touched_since(swept_to)
-        statuses = await self._bus.issues()
-        for issue in touched | {issue for issue, each in statuses.items() if not each.resting}:
-            await self._attend_to(issue, None)
-        if touched:
-            await marks.put("log", b"%d" % end)
+    async def _ring(self, file: File, timer: str, wake_at_ms: int) -> None:
+        await asyncio.sleep((wake_at_ms - now_ms()) / 1000)
+        file.alarms.pop((timer, wake_at_ms))
+        with suppress(DamagedLogError, *OUTAGES):  # the sweep will set it again
+            async with self._open(file.issue) as file:
+                await file.catch_up()
+                if file.run and file.run.timers.get(timer) == wake_at_ms:  # names come again
+                    await self._take(file, ev.TimerFired(timer=timer))
 
-    async def _keep_time(self) -> None:
-        while True:
-            self._timer_set.clear()
-            self._forget_idle()
-            timers = (
-                (wake_at_ms, name, issue.key)
-                for issue, file in self._files.items()
-                if file.run
-                for name, wake_at_ms in file.run.timers.items()
-            )
-            wake_at_ms, name, key = min(timers, default=(now_ms() + 60_000, "", ""))
-            with suppress(*OUTAGES):
-                if (wait_ms := wake_at_ms - now_ms()) > 0:
-                    await asyncio.wait_for(self._timer_set.wait(), wait_ms / 1000)
-                    continue
-                await self._attend_to(IssueRef.from_key(key), ev.TimerFired(timer=name))
-                continue
-            await asyncio.sleep(0.01)
-
-    async def _attend_to(self, issue: IssueRef, event: ev.Input | None) -> None:
-        """Act on our own account. An issue whose log is damaged must not hold up the others."""
-        try:
-            async with self._open(issue) as file:
-                file.dispatched, file.shown = set(), await self._bus.statuses.get(issue)
-                await (self._take(file, event) if event else self._act(file))
-        except FaultError as error:
+    async def _set_aside(self, issue: IssueRef, error: DamagedLogError) -> None:
+        """It gives up its slot, and every list says why. Nothing more is appended to its log."""
+        status, fault = await self._bus.statuses.get(issue), error.fault
+        if status is None or status.reason != fault.cause:
             _logger.error("%s is set aside: %s", issue, error)
-            self._files.pop(issue, None)
-            await self._bus.statuses.forget(issue)
+        if status and status.reason != fault.cause:
+            told = replace(status, cause="fault", reason=fault.cause, next_action=fault.remedy)
+            blocked = replace(told, label=label_of("blocked"), pull_request_open=False)
+            await self._bus.statuses.put(issue, blocked)
+            self._bus.announce(issue)
 
-    def _forget_idle(self) -> None:
-        since_ms = now_ms() - _FORGET_AFTER_MS
-        self._files = {i: file for i, file in self._files.items() if file.used_at_ms > since_ms}
+    async def _forget_idle(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_EVERY_S)
+            since_ms = now_ms() - _FORGET_AFTER_MS
+            self._files = {
+                issue: file
+                for issue, file in self._files.items()
+                if file.used_at_ms > since_ms or file.lock.locked()
+            }

@@ -7,6 +7,7 @@ from itertools import groupby
 from machinist_events import schema as ev
 from machinist_events.issue import Bookmark
 from machinist_events.log import Page
+from machinist_events.seal import fingerprint
 from machinist_events.story import Story
 from machinist_events.timeline import headline
 from machinist_github import state_comment
@@ -44,7 +45,9 @@ def _parts(story: Story, log: Page, quote_bytes: int) -> Iterator[Markdown]:
     yield from tell_rounds(story, story.rounds, quote_bytes)
     yield render(t"\n#### Decisions\n\n| UTC | Decision | Reason |\n|---|---|---|")
     yield from _decisions(log.events, max(quote_bytes // 10, 200))
-    yield render(t"\n<sub>Event log: {log.end.tip.seq} events, head {bookmark.log_head}</sub>")
+    last = log.events[-1]
+    sealed = f", sealed by the key {fingerprint(last.key)}" if isinstance(last, ev.Sealed) else ""
+    yield render(t"\n<sub>Event log: {last.seq} events, head {bookmark.log_head}{sealed}</sub>")
 
 
 def _standing(story: Story) -> Iterator[Markdown]:

@@ -73,6 +73,8 @@ class Publisher:
     async def keep_showing(self) -> None:
         bus = self._bus
         busy: set[IssueRef] = set()
+        unshown: dict[IssueRef, Status] = {}
+        cursor = 0
 
         async def attend_to(issue: IssueRef) -> None:
             with suppress(*OUTAGES):
@@ -82,8 +84,15 @@ class Publisher:
             bus.announce(issue)
 
         async def look() -> None:
-            statuses, receipts = await bus.issues(), await bus.receipts.all(bus.only)
-            due = [i for i, status in statuses.items() if self._is_due(i, status, receipts.get(i))]
+            nonlocal cursor
+            changes, cursor = await bus.news(cursor)
+            receipts = await bus.receipts.all(bus.only)
+            for issue, status in (unshown | changes).items():
+                if status and receipts.get(issue) != Receipt(status.milestone):
+                    unshown[issue] = status
+                else:
+                    unshown.pop(issue, None)
+            due = [i for i, status in unshown.items() if self._is_due(i, status, receipts.get(i))]
             due += [i for i in await bus.rulings.all(bus.only) if not self._has_given_up(i)]
             for issue in dict.fromkeys(due):
                 if issue not in busy:

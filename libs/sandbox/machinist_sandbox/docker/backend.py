@@ -11,7 +11,7 @@ from docker.types import Mount
 
 from machinist_config.sandbox import SandboxSettings
 from machinist_events.faults import FaultError
-from machinist_sandbox.backend import PATHS, Mounts, Runtime, Slot, Volume
+from machinist_sandbox.backend import PASSWD_HOME, PATHS, Mounts, Runtime, Slot, Volume
 from machinist_sandbox.docker import containers
 from machinist_sandbox.docker.engine import Engine, open_engine
 from machinist_sandbox.docker.helper import Helper, open_helper
@@ -20,8 +20,6 @@ from machinist_sandbox.docker.site import DockerSite
 
 HOME_LABEL = "machinist.home"
 _LOT_LABEL = "machinist.lot"
-# Debian's home for `nobody`, where Java and others look whatever HOME says.
-_PASSWD_HOME = "/nonexistent"
 
 
 class Docker:
@@ -58,7 +56,7 @@ class Docker:
     @asynccontextmanager
     async def site(self, mounts: Mounts, runtime: Runtime) -> AsyncIterator[DockerSite]:
         seen = self._mounts(mounts.for_commands())
-        seen.append(self._mount(_PASSWD_HOME, mounts.volumes["home"], is_writable=True))
+        seen.append(self._mount(PASSWD_HOME, mounts.volumes["home"], is_writable=True))
         async with self._helper(mounts.lot, self._mounts(mounts.for_chores())) as helper:
             commands = containers.Spec(
                 image=runtime.fingerprint,

@@ -1,14 +1,10 @@
 """Programs reach the engine once, in volumes named by their content, which homes share."""
 
 import asyncio
-import hashlib
-import tarfile
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from docker.types import Mount
 
@@ -21,7 +17,8 @@ from machinist_sandbox.docker.engine import Engine
 from machinist_sandbox.docker.helper import Helper
 from machinist_sandbox.inside.install import COMPLETE
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside, finish
+from machinist_sandbox.programs import Parcels
+from machinist_sandbox.tasks import beside
 
 _INSTALL_WAIT_S = 900
 _TARGET = "/machinist/program"
@@ -34,17 +31,12 @@ class Programs:
         self._engine = engine
         self._folder = folder
         self._labels = labels
-        folder.mkdir(exist_ok=True)
+        self._parcels = Parcels(folder)
 
     async def mount(self, program: Program) -> Mount:
-        try:
-            digest = await asyncio.to_thread(self._digest, program)
-        except OSError as error:
-            cause = f"The program {program.name} cannot be read: {error}."
-            raise FaultError(cause, "Install it again.") from error
         return Mount(
             program_folder(program),
-            f"machinist-program-{digest}",
+            f"machinist-program-{await self._parcels.digest(program)}",
             read_only=True,
             no_copy=True,
             labels=self._labels_of(program),
@@ -74,16 +66,15 @@ class Programs:
 
     async def _install(self, program: Program, helper: Helper) -> None:
         output = Excerpt(4096)
-        with tempfile.TemporaryFile(dir=self._folder) as archive:
-            await finish(asyncio.to_thread(_pack, program.path, archive))
-            async with (
-                helper.execute("install", _TARGET, output.write, output.write) as installer,
-                beside(feed(installer, archive)),
-                beside(installer.wait()) as exited,
-            ):
-                await asyncio.wait([exited], timeout=_INSTALL_WAIT_S)
-                if exited.done() and exited.result() == 0:
-                    return
+        async with (
+            self._parcels.packed(program) as archive,
+            helper.execute("install", _TARGET, output.write, output.write) as installer,
+            beside(feed(installer, archive)),
+            beside(installer.wait()) as exited,
+        ):
+            await asyncio.wait([exited], timeout=_INSTALL_WAIT_S)
+            if exited.done() and exited.result() == 0:
+                return
         raise FaultError(
             f"{program.name} could not be copied to Docker: {last_words(bytes(output), 500)}",
             "Check that the engine's disk has room.",
@@ -92,35 +83,3 @@ class Programs:
 
     def _labels_of(self, program: Program) -> dict[str, str]:
         return self._labels | {"machinist.program": program.name}
-
-    def _digest(self, program: Program) -> str:
-        """Of the content, which is read again only when some file's status has changed."""
-        members = _members(program.path)
-        statuses = [(path, path.lstat()) for path in members.values()]
-        signature = [(str(path), s.st_ino, s.st_size, s.st_ctime_ns) for path, s in statuses]
-        memo = self._folder / hashlib.sha256(repr((program, signature)).encode()).hexdigest()
-        if memo.is_symlink():
-            return str(memo.readlink())
-        digest = hashlib.sha256()
-        for name, path in members.items():
-            content = path.readlink() if path.is_symlink() else None
-            digest.update(repr((name, path.lstat().st_mode, content)).encode())
-            if path.is_file(follow_symlinks=False):
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-        with suppress(FileExistsError):
-            memo.symlink_to(digest.hexdigest()[:32])  # a link appears whole or not at all
-        return digest.hexdigest()[:32]
-
-
-def _members(path: Path) -> dict[str, Path]:
-    real = path.resolve(strict=True)
-    return {str(path.name / p.relative_to(real)): p for p in [real, *sorted(real.rglob("*"))]}
-
-
-def _pack(path: Path, file: IO[bytes]) -> None:
-    with tarfile.open(fileobj=file, mode="w") as archive:
-        for name, member in _members(path).items():
-            archive.add(member, name, recursive=False)
-        archive.addfile(tarfile.TarInfo(COMPLETE))
-    file.seek(0)

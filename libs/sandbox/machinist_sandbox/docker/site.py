@@ -21,7 +21,6 @@ from machinist_sandbox.docker.containers import Attached, Spec, created, started
 from machinist_sandbox.docker.engine import Engine
 from machinist_sandbox.docker.helper import Helper
 from machinist_sandbox.docker.programs import OpenHelper, Programs
-from machinist_sandbox.inside.exchange import IrregularFileError
 from machinist_sandbox.output import Excerpt
 
 # What an official image needs to give its data folder away and step down from root.
@@ -49,7 +48,7 @@ class _Running:
         return exit_code
 
     async def knock(self, port: int, greeting: bytes) -> bytes | None:
-        return (await self.helper.ask("knock", port, greeting)).content
+        return await self.helper.knock(port, greeting)
 
     async def service(self, name: str, size_max: int) -> ServiceState:
         process, output = self.services[name]
@@ -71,13 +70,13 @@ class DockerSite:
         return program_path(program)
 
     async def stage(self, files: Mapping[str, bytes]) -> None:
-        await self.helper.ask("stage", dict(files))
+        await self.helper.stage(files)
 
     async def read(self, name: str, size_max: int) -> bytes | None:
-        reply = await self.helper.ask("read", name, size_max)
-        if reply.is_irregular:
-            raise IrregularFileError(name)
-        return reply.content
+        return await self.helper.read(name, size_max)
+
+    async def keep(self) -> None:
+        """Volumes outlast their containers."""
 
     def chore(
         self, request: str, stdout: Sink, stderr: Sink
@@ -89,8 +88,7 @@ class DockerSite:
         mounts = [await self.programs.mount(program) for program in launch.programs]
         async with AsyncExitStack() as stack:
             hold = stack.enter_async_context
-            self.helper.serve = launch.serve
-            stack.callback(setattr, self.helper, "serve", None)
+            stack.enter_context(self.helper.relaying(launch.serve))
             services = {
                 name: await hold(self._service(service))
                 for name, service in launch.services.items()

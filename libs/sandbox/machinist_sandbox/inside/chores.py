@@ -35,7 +35,8 @@ def main() -> None:
         sys.exit("nobody is listening")
     os.umask(0o022)
     request = json.loads(sys.argv[1])
-    tree = Tree(request["paths"])
+    # A second argument names the folders that lie elsewhere for us than for commands.
+    tree = Tree(request["paths"] | json.loads(sys.argv[2] if sys.argv[2:] else "{}"))
     try:
         for name, *args in request["chores"]:
             CHORES[name](tree, *args)

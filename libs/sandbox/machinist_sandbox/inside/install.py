@@ -1,6 +1,7 @@
 """Unpacks a program into its volume, once, whoever else tries and wherever they die."""
 
 import fcntl
+import hashlib
 import os
 import sys
 import tarfile
@@ -22,3 +23,20 @@ def main() -> None:
         archive.extractall(folder, filter="tar")
     if not (folder / COMPLETE).exists():
         sys.exit("the archive ended early")
+
+
+def members(path: Path) -> dict[str, Path]:
+    """A program's files, by their names in its archive."""
+    real = path.resolve(strict=True)
+    return {str(path.name / p.relative_to(real)): p for p in [real, *sorted(real.rglob("*"))]}
+
+
+def digest(program: Path) -> str:
+    total = hashlib.sha256()
+    for name, path in members(program).items():
+        content = path.readlink() if path.is_symlink() else None
+        total.update(repr((name, path.lstat().st_mode, content)).encode())
+        if path.is_file(follow_symlinks=False):
+            with path.open("rb") as file:
+                total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()[:32]

@@ -1,7 +1,8 @@
-"""The first process of a workspace's helper container, and the owner of its network.
+"""Attends a workspace from its helper container, whose network the commands share.
 
 It relays the gateway over its standard streams and looks after the exchange folder. It exits when
-its input closes, as it does when its owner dies, and the kernel then ends every command with it.
+its input closes, as it does when its owner dies. In Docker it is the first process, so the kernel
+then ends every command with it.
 """
 
 import asyncio
@@ -25,8 +26,8 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 def main() -> None:
-    # Commands share our user and process namespace. They cannot signal a first process that has
-    # no handlers, nor trace an undumpable one or reach its mounts through /proc.
+    # In Docker, commands share our user and process namespace. They cannot signal a first process
+    # without handlers, nor trace an undumpable one or reach its mounts through /proc.
     if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0):
         sys.exit("the helper could not protect itself")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -73,6 +74,12 @@ def _obey(folder: Path, request: list[Any]) -> dict[str, Any]:
         match request:
             case ["stage", files]:
                 exchange.stage(folder, {name: base64.b64decode(files[name]) for name in files})
+            case ["empty", path, mode]:
+                Path(path).mkdir(exist_ok=True)
+                exchange.stage(Path(path), {})
+                Path(path).chmod(mode)
+            case ["erase_within", path]:
+                exchange.erase(*Path(path).iterdir())
             case ["read", name, size_max]:
                 content = exchange.read(folder, name, size_max)
             case ["knock", port, greeting]:

@@ -54,6 +54,9 @@ class FolderSite:
     def __init__(self, exchange_folder: Path) -> None:
         self._exchange = exchange_folder
 
+    async def keep(self) -> None:
+        """Folders outlast their processes."""
+
     async def stage(self, files: Mapping[str, bytes]) -> None:
         await finish(asyncio.to_thread(self._stage, files))
 

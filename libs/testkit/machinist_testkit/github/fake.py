@@ -43,6 +43,9 @@ ACTIONS_TOKEN_LIFE_S = 24 * 3600
 class FakeGitHub:
     login = MACHINE_USER
 
+    def __init__(self, host: str = "127.0.0.1") -> None:
+        self._host = host
+
     def __enter__(self) -> Self:
         self._switches = Switchboard()
         self._exchanges: list[Exchange] = []
@@ -52,10 +55,10 @@ class FakeGitHub:
             home = TemporaryDirectory(prefix="fake-github-", ignore_cleanup_errors=True)
             self._home = Path(stack.enter_context(home))
             listeners = [
-                stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)
+                stack.enter_context(socket.create_server((self._host, 0))) for _ in range(2)
             ]
             self.api_url, storage_url = (
-                f"http://127.0.0.1:{each.getsockname()[1]}" for each in listeners
+                f"http://{self._host}:{each.getsockname()[1]}" for each in listeners
             )
             self.enterprise_url = f"{self.api_url}/api/v3"
             self._world = World(self.api_url, storage_url)

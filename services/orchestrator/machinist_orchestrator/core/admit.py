@@ -31,13 +31,15 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
     if run is None:
         return isinstance(event, ev.Assigned | ev.Refused)
     working = run.rest is None
-    watched = working or run.phase == "ready-for-review"
+    is_ready = run.phase == "ready-for-review"
+    has_open_pull = run.pull is not None and not run.pull.closed
+    watched = working or (is_ready and has_open_pull)
     match event:
         case ev.Recovered():
             return False
         case ev.Assigned():
             is_new = event.run_id != run.run_id
-            return is_new and not working and (not watched or has_news(run, event))
+            return is_new and not working and (not is_ready or has_news(run, event))
         case ev.Refused() | ev.ApprovalNoted():
             return True
         case ev.Resumed():
@@ -62,10 +64,9 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
             current = run.round
             if current is None or (current.outcome, current.sha) != ("open", sha):
                 return False
-            return working and current.checks != checks
+            return working and run.is_pushed and current.checks != checks
         case ev.Closed(what=what):
-            is_open = run.pull is not None and not run.pull.closed
-            return is_open if what == "pull request" else working
+            return has_open_pull if what == "pull request" else working
         case ev.Cancelled():
             return working
         case _:

@@ -4,7 +4,7 @@ from copy import replace
 
 from machinist_events.issue import Bookmark, Found, Remark
 from machinist_events.schema import Assigned, Recovered
-from machinist_orchestrator.core.head import moved_to, under_policy
+from machinist_orchestrator.core.head import overtaken, pushed, under_policy
 from machinist_orchestrator.core.state import Halt, Run, ask
 
 _GO_ON = "Run or approve it again to go on from what GitHub shows."
@@ -46,26 +46,24 @@ def resume(run: Run, event: Assigned) -> Run:
     halt = _closed_pull(found) or _lost_branch(run, found)
     if not (run.plan or run.head or remarks):
         halt = halt or _rival(found)
+    run = _as_found(under_policy(run, event.policy), found)
     if run.head is None:
         run = replace(
             run,
-            plan=None if reworded else run.plan,
+            plan=None if reworded or run.rework else run.plan,
             baseline=run.baseline if event.base_sha == run.base_sha else None,
         )
     if run.rest and run.rest.cause == "baseline":
         run = replace(run, baseline=None)
-    # GitHub would refuse an unsigned commit again.
-    is_unusable = found.bundle_expired or event.policy.signs_commits > run.policy.signs_commits
-    if is_unusable and run.head and not run.is_pushed:
-        run = moved_to(run, found.head)
-    run = _as_found(under_policy(run, event.policy), found)
     return replace(
         as_job(run, event.job),
         run_id=event.run_id,
         priority=event.priority,
         since_ms=event.at_ms,
         caveats=event.caveats,
-        conflict_sha=found.conflict_sha,
+        # What was found is true of the branch, and a commit that is not on it may have merged.
+        conflict_sha=found.conflict_sha if run.is_pushed else run.conflict_sha,
+        repairs=max(run.repairs, found.repairs),
         issue=event.issue,
         base_branch=event.base_branch,
         base_sha=event.base_sha,
@@ -104,13 +102,16 @@ def _is_reworded(run: Run, event: Assigned) -> bool:
 
 
 def _as_found(run: Run, found: Found) -> Run:
-    if found.head is None:
-        if run.pushed_sha is None:
-            return run
-        return replace(moved_to(run, None), pushed_sha=None, pull=None, plan=None, baseline=None)
-    is_ours = run.head is not None and found.head.sha in (run.pushed_sha, run.head.sha)
-    run = run if is_ours else moved_to(run, found.head)
-    return replace(run, pushed_sha=found.head.sha, pull=found.pull)
+    tip = found.head.sha if found.head else None
+    if tip is None and run.pushed_sha:
+        return replace(overtaken(run, None), pull=None, plan=None, baseline=None)
+    # GitHub would refuse an unsigned commit again.
+    is_unusable = found.bundle_expired or (run.unsigned and run.policy.signs_commits)
+    if run.head and tip == run.head.sha:
+        run = pushed(run, tip)
+    elif tip != run.pushed_sha or is_unusable:
+        run = overtaken(run, found.head)
+    return replace(run, pull=found.pull if tip else None)
 
 
 def _recover(run: Run, event: Recovered) -> Run:

@@ -7,7 +7,7 @@ from machinist_events import schema as ev
 from machinist_events.story import Step
 from machinist_orchestrator.core.evolve import evolve, fold
 from machinist_orchestrator.core.pipeline import Work, wish
-from machinist_orchestrator.core.state import RULES, Halt, Run, block
+from machinist_orchestrator.core.state import RULES, Halt, Run, block, retry_timer
 
 _BACK_OFF_MS = 1_000  # doubled by each failure
 _BACK_OFF_MS_MAX = 60_000
@@ -91,7 +91,7 @@ def _timers(run: Run, work: Work, now_ms: int) -> list[ev.Decision]:
 def _retries(run: Run, now_ms: int) -> list[ev.Decision]:
     decisions: list[ev.Decision] = []
     for step in run.steps:
-        timer = f"retry-{step.id}-{step.attempt}"
+        timer = retry_timer(step.id, step.attempt)
         if step.status != "failed" or step.fault is None or timer in run.timers:
             continue
         if timer in run.elapsed:

@@ -7,12 +7,11 @@ from typing import Any, assert_never
 from machinist_events import schema as ev
 from machinist_events import steps as results
 from machinist_events.faults import Fault
-from machinist_events.issue import Revision
 from machinist_events.story import Round, Step
 from machinist_events.usage import Tokens
 from machinist_orchestrator.core import assignment
-from machinist_orchestrator.core.head import moved_to, under_policy
-from machinist_orchestrator.core.state import Halt, Run, ask
+from machinist_orchestrator.core.head import moved_to, overtaken, pushed, under_policy
+from machinist_orchestrator.core.state import ROUND_TIMERS, Halt, Run, ask, retry_timer
 
 _ANSWER = "Answer in a comment on the issue, then run or approve it again."
 _READY = Halt(
@@ -59,9 +58,9 @@ def _told(run: Run, event: ev.Input) -> Run:
             timers = frozendict((n, at) for n, at in run.timers.items() if n != name)
             return replace(run, timers=timers, elapsed=run.elapsed | {name})
         case ev.HeadMoved():
-            return _overtaken(run, event.head)
+            return replace(overtaken(run, event.head), rest=None)
         case ev.BaseConflicted():
-            return replace(run, conflict_sha=event.base_sha, prose=None, rest=None)
+            return replace(_conflicted(run, event.base_sha), rest=None)
         case ev.ChecksReported():
             return _in_round(run, checks=event.checks)
         case ev.Closed():
@@ -77,6 +76,7 @@ def _decided(run: Run, event: ev.Decision) -> Run:
     match event:
         case ev.StepRequested(step=id, kind=kind, attempt=attempt):
             if step := run.step(id):
+                run = run.without_timers(retry_timer(id))
                 return _with_step(run, replace(step, attempt=attempt, status="working"))
             run = _with_step(run, Step(id=id, kind=kind, attempt=attempt))
             return replace(run, step_count=run.step_count + 1)
@@ -89,9 +89,9 @@ def _decided(run: Run, event: ev.Decision) -> Run:
         case ev.RoundOpened():
             return replace(run, round=Round(number=event.round, sha=event.sha))
         case ev.RoundStruck():
-            return _in_round(run, outcome="struck")
+            return _in_round(run.without_timers(ROUND_TIMERS), outcome="struck")
         case ev.RoundPassed():
-            return _in_round(run, outcome="passed")
+            return _in_round(run.without_timers(ROUND_TIMERS), outcome="passed")
         case ev.Rested():
             rest = replace(event, seq=0, at_ms=0, prev="")  # the same, stored or just decided
             return replace(
@@ -141,15 +141,15 @@ def _succeeded(run: Run, step: Step, result: results.Result) -> Run:
         case results.Tested():
             return _in_round(_reviewed(run, "gate", result.findings), gate=result)
         case results.Pushed():
-            return replace(run, pushed_sha=result.sha)
+            return pushed(run, result.sha)
         case results.Opened():
             return replace(run, pull=result.pull)
         case results.Readied():
             return replace(run, halt=_READY)
         case results.Overtaken():
-            return _overtaken(run, result.head)
+            return overtaken(run, result.head)
         case results.Conflicted():
-            return replace(run, conflict_sha=result.base_sha, prose=None)
+            return _conflicted(run, result.base_sha)
         case results.Gone():
             return _closed(run, result.what, None)
         case _:
@@ -157,17 +157,20 @@ def _succeeded(run: Run, step: Step, result: results.Result) -> Run:
 
 
 def _changed(run: Run, step: Step, change: results.Change) -> Run:
+    if change.head:
+        run = replace(run, head=change.head, unsigned=run.unsigned or not run.policy.signs_commits)
     if step.kind == "fixer":
-        run = replace(run, repairs=run.repairs + 1, rework=False)
+        reworked = (run.rework or run.reworked) and not run.is_pushed
+        run = replace(run, repairs=run.repairs + 1, rework=False, reworked=reworked)
     elif change.head is None:
         reason = f"The implementer changed nothing, and says: {change.summary}"
         return replace(run, halt=ask("question", reason, _ANSWER))
     run = replace(run, summaries=(*run.summaries, change.summary))
-    return moved_to(run, change.head or run.head)
+    return moved_to(run, run.head)
 
 
-def _overtaken(run: Run, head: Revision) -> Run:
-    return replace(moved_to(run, head), pushed_sha=head.sha, rest=None)
+def _conflicted(run: Run, base_sha: str) -> Run:
+    return replace(run.without_timers(ROUND_TIMERS), conflict_sha=base_sha, prose=None)
 
 
 def _closed(run: Run, what: results.Closable, merged_by: str | None) -> Run:
@@ -206,4 +209,5 @@ def _with_step(run: Run, step: Step) -> Run:
 
 
 def _without_step(run: Run, id: str) -> Run:
-    return replace(run, steps=tuple(step for step in run.steps if step.id != id))
+    steps = tuple(step for step in run.steps if step.id != id)
+    return replace(run.without_timers(retry_timer(id)), steps=steps)

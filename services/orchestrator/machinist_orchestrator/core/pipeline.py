@@ -12,7 +12,7 @@ from msgspec import Struct
 from machinist_events import schema as ev
 from machinist_events.steps import REVIEWERS, StepKind, Trial
 from machinist_events.story import Round
-from machinist_orchestrator.core.state import Halt, Run, ask, block
+from machinist_orchestrator.core.state import ROUND_TIMERS, Halt, Run, ask, block
 
 _CANNOT_START = (126, 127)  # the shell's "not executable" and "not found"
 
@@ -40,7 +40,7 @@ def wish(run: Run) -> Wish:
         tests = "pass" if run.baseline and run.baseline.passed else "already fail"
         return Work({"implementer": f"The plan is made, and the base's tests {tests}."})
     if run.rework:
-        return Work({"fixer": "A writer has asked for more since the issue last rested."})
+        return _repair(run, "what a writer has asked for", "strikes")
     if run.conflict_sha:
         return _repair(run, f"a conflict with {run.base_branch}", "conflict")
     if run.round is None:
@@ -49,6 +49,8 @@ def wish(run: Run) -> Wish:
         return _verification(run, run.round)
     if run.round.outcome == "struck":
         return _repair(run, f"{_grounds(run.round)} in round {run.round.number}", "strikes")
+    if steps := _publication(run, run.round):
+        return Work(steps)
     if run.prose is None:
         return Work({"scribe": "The head has passed, and needs its description."})
     return Work({"ready": "The description is written."})
@@ -111,7 +113,7 @@ def _verification(run: Run, current: Round) -> Wish:
         return Work(steps, waits)
     running = [check.name for check in current.checks or () if check.status == "running"]
     if run.is_pushed and (running or current.checks is None):
-        deadline = f"checks-deadline-{current.number}"
+        deadline = _timer(run, current, "deadline")
         if deadline in run.elapsed:
             return _overdue(running)
         waits[deadline] = (run.policy.checks_timeout_ms, "GitHub's checks, if any, must finish.")
@@ -130,12 +132,17 @@ def _publication(run: Run, current: Round) -> dict[StepKind, str]:
 
 
 def _grace(run: Run, current: Round) -> dict[str, tuple[int, str]]:
-    timer = f"checks-grace-{current.number}"
+    timer = _timer(run, current, "grace")
     expected = run.policy.expects_checks and run.is_pushed and run.pull is not None
     all_started = current.checks and all(c.status != "not-started" for c in current.checks)
     if not expected or all_started or timer in run.elapsed:
         return {}
     return {timer: (run.policy.checks_grace_ms, "GitHub's checks get time to start.")}
+
+
+def _timer(run: Run, current: Round, purpose: str) -> str:
+    """A round can outlast an assignment, whose timer must not be taken for the next one's."""
+    return f"{ROUND_TIMERS}{purpose}-{current.number}-{run.run_id}"
 
 
 def _overdue(running: list[str]) -> Halt:

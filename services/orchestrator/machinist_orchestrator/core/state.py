@@ -1,11 +1,14 @@
 """All that the orchestrator remembers of an issue: its story, and some private bookkeeping."""
 
+from copy import replace
+
 from msgspec import Struct
 
 from machinist_events.schema import Cause, Outcome
 from machinist_events.story import Step, Story
 
 RULES = 1  # raise it when the same inputs would lead to other decisions
+ROUND_TIMERS = "checks-"  # how the names of a round's timers begin
 
 
 class Halt(Struct, frozen=True):
@@ -23,6 +26,8 @@ class Run(Story, frozen=True, kw_only=True):
     allowance_due: bool = True
     timers: frozendict[str, int] = frozendict()  # name: when to wake
     elapsed: frozenset[str] = frozenset()
+    unsigned: bool = False  # a commit that was made with no key has yet to be pushed
+    reworked: bool = False  # so has one that does what a writer asked for
     halt: Halt | None = None
     sealed: bool = False
 
@@ -33,9 +38,20 @@ class Run(Story, frozen=True, kw_only=True):
         step = self.step(id)
         return step is not None and (step.attempt, step.status) == (attempt, "working")
 
+    def without_timers(self, prefix: str) -> Run:
+        """A timer ends with what it was set for, so that it never fires for nothing."""
+        timers = frozendict((n, at) for n, at in self.timers.items() if not n.startswith(prefix))
+        elapsed = frozenset(name for name in self.elapsed if not name.startswith(prefix))
+        return replace(self, timers=timers, elapsed=elapsed)
+
     @property
     def is_pushed(self) -> bool:
         return self.head is not None and self.head.sha == self.pushed_sha
+
+
+def retry_timer(step_id: str, attempt: int | str = "") -> str:
+    """With no attempt, how the names of all the step's timers begin."""
+    return f"retry-{step_id}-{attempt}"
 
 
 def ask(cause: Cause, reason: str, next_action: str) -> Halt:

@@ -1,0 +1,97 @@
+"""The few ways in which a JetStream stream is read and written.
+
+Single reads go to the stream's leader, because a direct get can miss an acknowledged write.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nats.js import JetStreamContext, api
+from nats.js.errors import APIError, NotFoundError
+
+from machinist_events.outages import OUTAGES, leaving
+
+_NO_MESSAGE = 10037
+_WRONG_SEQUENCE = (10071, 10164)
+_ONE_BY_ONE_MAX = 32  # past this many, a consumer is quicker
+_BATCH = 1000
+
+
+class ConflictError(Exception):
+    """The subject has changed since it was read, perhaps by this very write."""
+
+
+class Stored(NamedTuple):
+    subject: str
+    seq: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Stream:
+    js: JetStreamContext
+    name: str
+
+    async def write(self, subject: str, data: bytes, after_seq: int) -> int:
+        """Only if the subject's last message is this one; 0 stands for none."""
+        expected = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(after_seq)}
+        try:
+            return (await self.js.publish(subject, data, headers=expected)).seq
+        except APIError as error:
+            if error.err_code in _WRONG_SEQUENCE:
+                raise ConflictError from error
+            raise
+
+    async def next(self, subject: str, after_seq: int) -> Stored | None:
+        return await self._get(subject, after_seq + 1)
+
+    async def last(self, subject: str) -> Stored | None:
+        return await self._get(subject, None)
+
+    async def since(self, seq: int, *, with_data: bool = True) -> AsyncIterator[Stored]:
+        """Every message after this one, of any subject."""
+        for _ in range(_ONE_BY_ONE_MAX if seq else 1):
+            if not (message := await self.next(">", seq)):
+                return
+            yield message
+            seq = message.seq
+        async for message in self._in_bulk(seq, with_data):
+            yield message
+            seq = message.seq
+        while message := await self.next(">", seq):  # a consumer may sit on a replica that lags
+            yield message
+            seq = message.seq
+
+    async def _in_bulk(self, seq: int, with_data: bool) -> AsyncIterator[Stored]:
+        config = api.ConsumerConfig(
+            deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=seq + 1,
+            ack_policy=api.AckPolicy.NONE,
+            headers_only=not with_data,
+            mem_storage=True,
+            inactive_threshold=30,
+        )
+        consumer = await self.js.add_consumer(self.name, config)
+        puller = await self.js.pull_subscribe_bind(consumer.name, self.name)
+        left, delivered = consumer.num_pending or 0, 0
+        async with leaving(puller):
+            with suppress(*OUTAGES):  # what is left is then read one by one
+                while left:
+                    for message in await puller.fetch(min(left, _BATCH), timeout=2):
+                        *_, stream_seq, consumer_seq, _, pending = message.reply.split(".")
+                        if int(consumer_seq) != (delivered := delivered + 1):
+                            return  # one was lost on the way
+                        yield Stored(message.subject, int(stream_seq), message.data)
+                        left = min(left - 1, int(pending))
+                await self.js.delete_consumer(self.name, consumer.name)
+
+    async def _get(self, subject: str, seq: int | None) -> Stored | None:
+        try:
+            found = await self.js.get_msg(self.name, seq, subject, next=seq is not None)
+        except NotFoundError as error:
+            if error.err_code == _NO_MESSAGE:
+                return None
+            raise  # a stream that is missing is not an empty one
+        return Stored(str(found.subject), found.seq or 0, found.data or b"")

@@ -1,0 +1,133 @@
+"""Where two rare things meet. The exhaustive check covers each kind; these name one of each."""
+
+from copy import replace
+
+import pytest
+
+from machinist_events import schema as ev
+from machinist_events.issue import Found, Revision
+from machinist_events.steps import Change, Conflicted, Overtaken
+from tests.core.table import BASE, ISSUE, PULL, assigned, gated, policy
+from tests.core.test_rules import REMARK, THEIRS, checks, rested
+
+CANCEL = ev.Cancelled(actor="a")
+
+
+def on_github(table, **more):
+    return Found(**{"head": Revision(table.run.pushed_sha, BASE), "pull": PULL} | more)
+
+
+def reworked(**changes):
+    """Ready, then changed as a writer asked, in a commit that has yet to be pushed."""
+    table = assigned(**changes).play()
+    table.assign(remarks=(REMARK,))
+    table.finish("fixer")
+    return table
+
+
+@pytest.mark.parametrize("status", ["passed", "failed"])
+def test_a_rounds_timers_end_with_it(status):
+    table = assigned(expects_checks=True).play()
+    assert table.run.timers
+    checks(table, status)
+    assert not table.run.timers
+
+
+def test_a_steps_timer_ends_with_it():
+    table = assigned().play(until="gate")
+    table.fail("gate")
+    table.finish("push", Overtaken(THEIRS))
+    assert not table.run.timers
+
+
+def test_a_timer_of_an_earlier_assignment_does_not_cut_the_wait_short():
+    table = assigned().play(until="gate")
+    while table.working:
+        table.finish(min(table.working))
+    [deadline] = table.run.timers
+    table.tell(CANCEL)
+    table.assign()
+    assert table.run.timers
+    assert table.tell(ev.TimerFired(timer=deadline)) is None
+
+
+def test_checks_that_were_read_before_the_push_do_not_count():
+    table = assigned().play(until="gate")
+    assert table.tell(ev.ChecksReported(sha=table.run.head.sha, checks=())) is None
+
+
+def test_nothing_wakes_a_ready_issue_whose_pull_request_was_merged():
+    table = assigned().play()
+    ours = table.run.pushed_sha
+    table.tell(ev.Closed(what="pull request", merged_by="m"))
+    assert table.tell(ev.HeadMoved(head=THEIRS, previous_sha=ours)) is None
+    assert table.tell(ev.BaseConflicted(sha=ours, base_sha="c")) is None
+
+
+def test_other_tests_do_not_hide_a_conflict():
+    table = assigned().play(until="ready")
+    table.finish("ready", Conflicted("c"))
+    table.tell(ev.Resumed(job=None, policy=policy(test=("other",))))
+    table.finish("baseline")
+    assert (table.working, table.run.conflict_sha) == ({"fixer"}, "c")
+
+
+def test_a_conflict_of_the_branch_costs_no_repair_once_an_unpushed_commit_has_merged():
+    table = assigned().play(until="ready")
+    table.finish("ready", Conflicted("c"))
+    table.finish("fixer")
+    table.tell(CANCEL)
+    table.assign(found=on_github(table, conflict_sha="c"))
+    assert "push" in table.working
+
+
+def test_an_unsigned_commit_is_made_again_even_if_the_key_came_with_a_resumed_run():
+    table, signing = assigned().play(until="push"), policy(signs_commits=True)
+    table.tell(ev.Resumed(job=None, policy=signing))
+    table.fail("push", "permanent")
+    table.assign(policy=signing)
+    assert table.working == {"implementer"}
+
+
+def test_a_writers_request_is_owed_again_when_the_commit_that_met_it_expires():
+    table = reworked()
+    table.tell(CANCEL)
+    table.assign(found=on_github(table, bundle_expired=True))
+    assert table.working == {"fixer"}
+
+
+def test_a_writers_request_is_owed_again_when_a_push_overtakes_the_commit_that_met_it():
+    table = reworked()
+    table.finish("push", Overtaken(THEIRS))
+    assert table.working == {"fixer"}
+
+    table = reworked(strikes=2)
+    table.finish("push", Overtaken(THEIRS))
+    assert rested(table) == ("needs-human", "strikes")
+
+
+def test_a_writers_request_that_needs_no_change_is_met():
+    table = assigned().play()
+    table.assign(remarks=(REMARK,))
+    table.finish("fixer", Change("It already does.", None))
+    table.tell(ev.HeadMoved(head=THEIRS, previous_sha=table.run.pushed_sha))
+    assert "gate" in table.working
+
+
+def test_a_reworded_issue_whose_commit_expired_is_planned_again():
+    table = assigned().play(until="push")
+    table.tell(CANCEL)
+    table.assign(issue=replace(ISSUE, body="Reworded."), found=Found(bundle_expired=True))
+    assert table.working == {"planner"}
+
+
+def test_a_head_that_passed_gets_a_pull_request_again_if_its_own_has_vanished():
+    table = assigned().play()
+    table.assign(found=on_github(table, pull=None))
+    assert table.working == {"open"}
+
+
+def test_repairs_that_another_machine_made_are_counted():
+    table = assigned().play(gate=gated(1))
+    table.assign(found=Found(head=THEIRS, pull=PULL, repairs=4))
+    assert (table.run.repairs, table.run.repairs_max) == (4, 6)
