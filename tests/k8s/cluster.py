@@ -39,10 +39,6 @@ def script(*args, stdin=None):
     return done.stdout
 
 
-def is_running():
-    return subprocess.run([SCRIPT, "running"]).returncode == 0
-
-
 class Cluster:
     def inside(self, *argv):
         """A command line that runs in the cluster's network, with kubectl and KUBECONFIG set."""

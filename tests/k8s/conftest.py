@@ -1,16 +1,12 @@
 import pytest
 
-from tests.k8s.cluster import Cluster, is_running, script
+from tests.k8s.cluster import Cluster, script
 
 
 @pytest.fixture(scope="session")
 def cluster():
     """The cluster that is running, or else one for this session."""
-    if is_running():
-        yield Cluster()
-        return
-    try:
-        script("up")
-        yield Cluster()
-    finally:
+    is_ours = script("up").splitlines()[-1] == "started"
+    yield Cluster()
+    if is_ours:
         script("down")
