@@ -12,7 +12,7 @@ from importlib.metadata import version
 from typing import Any
 
 from machinist_cli import logs
-from machinist_cli.terminal import complain, say
+from machinist_cli.terminal import complain, is_collected, say
 from machinist_config.settings import find_home
 from machinist_events.faults import FaultError
 lazy from machinist_telemetry.environment import exporting
@@ -73,5 +73,6 @@ def _explain(error: BaseException) -> int:
             complain(f"{where}{cause}. Put that right, then try again.")
         case _:
             _logger.error("the command failed", exc_info=error)
-            complain(f"Unexpected {error!r}. See {find_home()}/machinist.log, and try again.")
+            what = type(error).__name__ if is_collected() else repr(error)
+            complain(f"Unexpected {what}. See {find_home()}/machinist.log, and try again.")
     return 1

@@ -5,9 +5,11 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from typing import override
 
-from machinist_cli.terminal import say
+from machinist_cli.terminal import collect, say
 from machinist_config.settings import find_home
-from machinist_telemetry.logs import JsonLines
+from machinist_telemetry.logs import DiscreetJsonLines, JsonLines
+lazy from machinist_events.issue import IssueRef
+lazy from machinist_events.queue import Ticket
 
 
 class _LogFile(RotatingFileHandler):
@@ -27,15 +29,14 @@ class _Narrator(logging.Handler):
 
 def set_up(command: str) -> None:
     file = _LogFile(find_home() / "machinist.log", maxBytes=5_000_000, backupCount=1, delay=True)
-    file.setLevel(logging.WARNING)
+    file.setFormatter(JsonLines())
     handlers: list[logging.Handler] = [file]
     if command == "serve":  # a pod, whose output goes to a collector of logs
-        handlers.append(logging.StreamHandler())
-        logging.getLogger("machinist.say").setLevel(logging.INFO)
+        handlers.append(collected := logging.StreamHandler())
+        collected.setFormatter(DiscreetJsonLines(IssueRef, Ticket))
+        collect()
         logging.captureWarnings(True)
     elif command in ("start", "worker"):
         handlers.append(_Narrator())
-    for handler in handlers:
-        handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=handlers)
     logging.raiseExceptions = False

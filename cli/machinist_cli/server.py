@@ -1,7 +1,6 @@
 """Managed mode: any of the five services, in the shared lane, until they are told to stop."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -18,6 +17,7 @@ from machinist_events.faults import FaultError
 from machinist_events.leadership import lead
 from machinist_events.policy import Environment
 from machinist_screening import scanner
+from machinist_telemetry.context import Anchor, Scope
 lazy from machinist_cli.front import open_front
 lazy from machinist_cli.probes import probes
 lazy from machinist_intake.service import Intake
@@ -44,7 +44,6 @@ async def serve(services: Collection[str], listen: str | None = None) -> int:
                 answering = probes(listener, lambda: is_serving and bus.client.is_connected)
                 await stack.enter_async_context(answering)
             bus: Bus = await _join(home, services, stack)
-            logging.getLogger().addHandler(_Narrator())
             loops = await _assemble(home, bus, services, listen, stack)
             async with running(*(start() for start in loops)):
                 say(f"Serving {', '.join(services)}.")
@@ -64,7 +63,7 @@ async def _join(home: Home, services: Collection[str], stack: AsyncExitStack) ->
         except FaultError as error:
             if error.fault.kind == "permanent" or time.monotonic() >= deadline:
                 raise
-            say(f"Waiting for NATS. {error.fault.cause}.")
+            say("Waiting for NATS.", f"{error.fault.cause}.")
             await asyncio.sleep(1)
 
 
@@ -111,7 +110,7 @@ async def _workers(
         try:
             await runner.check(Environment(image=settings.sandbox.helper_image))
         except FaultError as error:  # a repository's own image may yet have the program
-            say(f"Agents may be unable to start. {error}")
+            say("Agents may be unable to start.", str(error))
     crews = (
         plant.crew("agent-runner", runner.perform, settings.worker.agents),
         plant.crew("gate", gate.perform, settings.worker.gates),
@@ -134,15 +133,9 @@ async def _narrate(bus: Bus) -> None:
         changes, cursor = await bus.news(cursor)
         for issue, status in changes.items():
             if status and labels.pop(issue, None) != status.label:
-                say(f"{issue}  {status.label}  {status.reason or ''}")
+                with Scope("orchestrator", Anchor.of(status.run)):
+                    say(f"{issue}  {status.label} ", status.reason or "")
             if status and not status.resting:
                 labels[issue] = status.label
 
     await bus.keep_up(look, _NARRATE_EVERY_S)
-
-
-class _Narrator(logging.Handler):
-    """Nobody waits on a server's exit code, so its warnings go to standard error too."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())

@@ -80,12 +80,12 @@ async def test_a_step_counts_as_waiting_until_a_worker_takes_it(bus, notebook):
         await gauge(bus)
         return [notebook.values(metric, "gate")[-1] for metric in (QUEUE_DEPTH, QUEUE_AGE)]
 
+    await bus.queue.provide(60)
     for id in ("1-gate", "2-gate"):
         await bus.queue.put(ISSUE.ref, Step(id=id, kind="gate", attempt=1), "run_1")
     await asyncio.sleep(0.05)
     depth, age_s = await depth_and_age()
     assert (depth, age_s >= 0.04) == (2, True)
-    await bus.queue.provide(60)
     leases = bus.queue.leases("gate")
     await anext(leases)
     assert (await depth_and_age())[0] == 1

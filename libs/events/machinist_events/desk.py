@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Literal, cast
 
 import msgspec
@@ -21,6 +22,8 @@ from machinist_events.outages import OUTAGES, leaving
 from machinist_events.schema import Input
 from machinist_events.steps import Worker
 from machinist_events.story import Story
+from machinist_telemetry.context import Anchor, Scope, trace_headers
+from machinist_telemetry.messaging import message_span
 
 type Caller = Worker | Literal["intake"]
 
@@ -87,6 +90,7 @@ class Desk:
         self, caller: Caller, issue: IssueRef, request: Request, patience_s: float = _PATIENCE_S
     ) -> Answer:
         data, headers = await self._pack(request)
+        headers = (headers or {}) | trace_headers() or None
         subject = f"{self._prefix}.{caller}.{issue.key}"
         deadline = time.monotonic() + patience_s
         while True:
@@ -113,14 +117,17 @@ class Desk:
             async for message in subscription.messages:
                 # NATS lets a caller name any reply subject, and we would write there as ourselves.
                 if message.reply.startswith(_INBOXES):
-                    tasks.create_task(self._answer(clerk, message))
+                    with Scope("orchestrator", Anchor.in_headers(message.headers)):
+                        tasks.create_task(self._answer(clerk, message))
 
     async def _answer(self, clerk: Clerk, message: Msg) -> None:
         *_, caller, key = message.subject.split(".")
         try:
             try:
                 request = _REQUESTS.decode(await self._unpack(message))
-                answer = await clerk(cast(Caller, caller), IssueRef.from_key(key), request)
+                is_news = isinstance(request, Tell)  # the rest come every second, and only read
+                with message_span("process", message.subject) if is_news else nullcontext():
+                    answer = await clerk(cast(Caller, caller), IssueRef.from_key(key), request)
             except FaultError as error:
                 answer = Answer(fault=error.fault)
             data, headers = await self._pack(answer)

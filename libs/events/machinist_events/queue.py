@@ -5,8 +5,8 @@ enqueueing it again does nothing, and the unacknowledged message is the worker's
 """
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import get_args
 
@@ -19,6 +19,8 @@ from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES, leaving
 from machinist_events.steps import DUTIES, Worker
 from machinist_events.story import Step
+from machinist_telemetry.context import Anchor, Scope
+from machinist_telemetry.messaging import message_span, waited
 
 _NAME = "MACHINIST_WORK"
 STREAM = api.StreamConfig(
@@ -55,6 +57,16 @@ class Lease:
         """Whether another worker took this attempt and fell silent."""
         return self._message.metadata.num_delivered > 1
 
+    @contextmanager
+    def traced(self, worker: Worker) -> Iterator[None]:
+        """What is done in the block belongs to the trace that the ticket names."""
+        message = self._message
+        with Scope(worker, Anchor.in_headers(message.headers)):
+            if not self.expired_before:
+                waited(message.subject, message.metadata.timestamp)
+            with message_span("process", message.subject):
+                yield
+
     async def renew(self) -> None:
         await self._message.in_progress()
 
@@ -67,12 +79,14 @@ class Queue:
         self._js = js
         self._lane = lane
 
-    async def put(self, issue: IssueRef, step: Step) -> None:
+    async def put(self, issue: IssueRef, step: Step, run_id: str) -> None:
         subject = f"{self._subjects(DUTIES[step.kind].worker)}.{issue.key}.{step.id}.{step.attempt}"
+        ticket = msgspec.json.encode(Ticket(issue, step.id, step.attempt))
+        anchor = Anchor.of(run_id, step.id, step.attempt)
         try:
-            await self._js.publish(
-                subject, msgspec.json.encode(Ticket(issue, step.id, step.attempt))
-            )
+            with Scope("orchestrator") as scope, message_span("send", subject):
+                await self._js.publish(subject, ticket, headers=anchor.headers)
+                scope.anchor = anchor  # only now, so that the sweep's repeats leave no span
         except APIError as error:
             if error.err_code != _ALREADY_QUEUED:
                 raise
@@ -106,6 +120,16 @@ class Queue:
             return (await self._js.consumer_info(_NAME, self._consumer(worker))).num_waiting or 0
         except NotFoundError:
             return 0
+
+    async def backlog(self, worker: Worker) -> tuple[int, float | None]:
+        """How many steps no worker has taken, and since when the oldest has waited, in ms."""
+        consumer = await self._js.consumer_info(_NAME, self._consumer(worker))
+        seq = (consumer.delivered.stream_seq if consumer.delivered else 0) + 1
+        with suppress(NotFoundError):
+            oldest = await self._js.get_msg(_NAME, seq, f"{self._subjects(worker)}.>", next=True)
+            if oldest.time:
+                return consumer.num_pending or 0, oldest.time.timestamp() * 1000
+        return 0, None
 
     async def leases(self, worker: Worker) -> AsyncGenerator[Lease]:
         """Take one step each time that the caller asks, never ahead of it."""

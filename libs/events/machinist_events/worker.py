@@ -50,7 +50,8 @@ class Crew:
     async def _fill_a_slot(self) -> None:
         async with aclosing(self.bus.queue.leases(self.worker)) as leases:
             async for lease in leases:
-                await self._hold(lease)
+                with lease.traced(self.worker):
+                    await self._hold(lease)
 
     async def _hold(self, lease: Lease) -> None:
         try:

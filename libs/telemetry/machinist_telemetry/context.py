@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Self
 
+from machinist_telemetry.outlets import OUTLETS
+
 _HEADER = "traceparent"
 _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
 
@@ -58,8 +60,8 @@ current_scope = _scope.get
 
 
 def trace_headers() -> dict[str, str]:
-    """What a message must carry for its receiver to join the current trace."""
-    scope = current_scope()
+    """What a request must carry for its receiver to join the trace, if one is being recorded."""
+    scope = current_scope() if OUTLETS.spans else None
     return scope.anchor.headers if scope and scope.anchor else {}
 
 

@@ -26,6 +26,7 @@ from machinist_orchestrator.core.slots import next_in_line
 from machinist_orchestrator.core.state import Run
 from machinist_orchestrator.files import File, now_ms
 from machinist_orchestrator.sweep import SWEEP_EVERY_S, Sweep
+from machinist_orchestrator.telemetry.service import report
 
 _GRANT_EVERY_S = 0.25
 _FORGET_AFTER_MS = 60_000
@@ -47,6 +48,7 @@ class Orchestrator:
         async with self._sweep.listening(), self._tasks as tasks:
             tasks.create_task(bus.desk.attend(self._answer))
             tasks.create_task(self._forget_idle())
+            tasks.create_task(report(bus))
             tasks.create_task(
                 self._sweep.serve() if bus.only else lead(bus, "slots", self._preside)
             )
@@ -101,7 +103,8 @@ class Orchestrator:
         self._bus.announce(file.issue)
 
     async def _act(self, file: File, steps: Iterable[Step], *, afresh: bool = False) -> None:
-        puts = (self._bus.queue.put(file.issue, step) for step in steps)
+        run = file.run
+        puts = (self._bus.queue.put(file.issue, step, run.run_id) for step in steps if run)
         for outcome in await asyncio.gather(
             *puts, file.show(afresh=afresh), return_exceptions=True
         ):

@@ -30,6 +30,8 @@ from machinist_publisher import approval, comment
 from machinist_publisher.labels import Labels
 from machinist_publisher.pull import Pulls
 from machinist_publisher.push import movement, push
+from machinist_telemetry.context import Anchor, Scope
+from machinist_telemetry.spans import span
 
 _BACK_OFFS_S = (0.5, 1, 2, 4, 8, None)
 _SWEEP_EVERY_S = 5
@@ -104,8 +106,12 @@ class Publisher:
 
     async def catch_up(self, issue: IssueRef) -> None:
         """Make GitHub match the log. Or leave a receipt that says why it would not."""
+        status = await self._bus.statuses.get(issue)
+        with Scope("publisher", Anchor.of(status.run) if status else None), span("show"):
+            await self._catch_up(issue, status)
+
+    async def _catch_up(self, issue: IssueRef, status: Status | None) -> None:
         bus = self._bus
-        status = await bus.statuses.get(issue)
         for back_off_s in _BACK_OFFS_S:
             try:
                 await self.answer_approval(issue)

@@ -12,11 +12,11 @@ from machinist_events.queue import WORKERS
 from machinist_events.status import RESTING, label_of
 from machinist_events.story import Phase
 from machinist_orchestrator.files import now_ms
-from machinist_orchestrator.telemetry.chronicle import Chronicle
-from machinist_orchestrator.telemetry.ledger import zeros
 from machinist_telemetry.context import Scope
 from machinist_telemetry.metrics import ISSUES, QUEUE_AGE, QUEUE_DEPTH
 from machinist_telemetry.outlets import OUTLETS
+lazy from machinist_orchestrator.telemetry.chronicle import Chronicle
+lazy from machinist_orchestrator.telemetry.ledger import zeros
 
 _GAUGE_EVERY_S = 5
 _PHASES: tuple[Phase, ...] = ("queued", "planning", "building", "verifying", *RESTING)
@@ -50,7 +50,7 @@ async def gauge(bus: Bus) -> None:
         _gauge_queue(worker, *await bus.queue.backlog(worker))
 
 
-def _gauge_queue(name: str, depth: int, oldest_ms: int | None) -> None:
+def _gauge_queue(name: str, depth: int, oldest_ms: float | None) -> None:
     age_s = 0 if oldest_ms is None else max(0, now_ms() - oldest_ms) / 1000
     QUEUE_DEPTH.record(depth, {"machinist.queue": name})
     QUEUE_AGE.record(age_s, {"machinist.queue": name})
