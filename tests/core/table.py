@@ -58,8 +58,9 @@ class Table:
             return None
         (told, *decisions), self.run = respond(self.run, event, self.now_ms)
         self.log += [told, *decisions]
-        assert decide(self.run, self.now_ms + 1)[0] == [], "a restart must repeat no decision"
-        assert not accepts(self.run, event), "a redelivery must change nothing"
+        if self.run:
+            assert decide(self.run, self.now_ms + 1)[0] == [], "a restart must repeat no decision"
+            assert not accepts(self.run, event), "a redelivery must change nothing"
         return decisions
 
     def reloaded(self):

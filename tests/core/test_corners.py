@@ -6,11 +6,12 @@ import pytest
 
 from machinist_events import schema as ev
 from machinist_events.issue import Found, Revision
-from machinist_events.steps import Change, Conflicted, Overtaken
-from tests.core.table import BASE, ISSUE, PULL, assigned, gated, policy
-from tests.core.test_rules import REMARK, THEIRS, checks, rested
+from machinist_events.steps import REVIEWERS, Change, Conflicted, Overtaken
+from tests.core.table import BASE, ISSUE, PULL, assigned, gated, policy, raised
+from tests.core.test_rules import REMARK, THEIRS, checks, recovered, rested
 
 CANCEL = ev.Cancelled(actor="a")
+ANOTHER = Revision("f" * 40, BASE)
 
 
 def on_github(table, **more):
@@ -131,3 +132,110 @@ def test_repairs_that_another_machine_made_are_counted():
     table = assigned().play(gate=gated(1))
     table.assign(found=Found(head=THEIRS, pull=PULL, repairs=4))
     assert (table.run.repairs, table.run.repairs_max) == (4, 6)
+
+
+@pytest.mark.parametrize(("in_review", "following"), [(True, "fixer"), (False, "gate")])
+def test_a_review_of_a_blocked_issue_asks_for_more_with_or_without_the_log(in_review, following):
+    remarks = (replace(REMARK, in_review=in_review),)
+    kept = assigned().play(until="gate")
+    kept.finish("push")
+    kept.fail("gate", "permanent")
+    kept.assign(remarks=remarks)
+    lost = recovered(rested="blocked", remarks=remarks)
+    lost.finish("baseline")
+    assert following in kept.working & lost.working
+
+
+def test_what_was_said_during_interrupted_work_is_news_to_the_next_assignment():
+    table = recovered(remarks=(REMARK,)).play()
+    assert (rested(table), table.run.repairs) == (("ready-for-review", "ready"), 0)
+    table.assign(remarks=(REMARK,))
+    assert table.working == {"fixer"}
+
+
+def test_the_back_off_doubles_up_to_a_minute():
+    table, waits_ms = assigned(attempts_max=9), []
+    for _ in range(8):
+        waits_ms.append(table.fail("planner")[0].wake_at_ms - table.now_ms)
+        table.wake()
+    assert waits_ms == [1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000]
+
+
+def test_a_push_that_landed_unreported_keeps_its_verdicts():
+    table = assigned().play(until="push")
+    table.finish("gate")
+    table.tell(CANCEL)
+    table.assign(found=Found(head=Revision(table.run.head.sha, BASE)))
+    assert table.working == {"open", *REVIEWERS}
+
+
+def test_a_commit_that_is_not_pushed_is_kept_unless_it_lacks_a_signature_that_is_now_due():
+    signing = policy(signs_commits=True)
+    table = assigned().play(until="scribe")
+    table.tell(ev.Resumed(job=None, policy=signing))
+    table.play().assign(policy=signing, remarks=(REMARK,))
+    table.finish("fixer")
+    table.tell(CANCEL)
+    table.assign(policy=signing)
+    assert "push" in table.working
+
+
+def test_a_signed_commit_on_top_of_an_unsigned_one_is_made_again():
+    table = assigned(push_starts_ci=True)
+    table.play(until="fixer", security=raised("reviewer.security"))
+    signing = replace(table.policy, signs_commits=True)
+    table.tell(ev.Resumed(job=None, policy=signing))
+    table.finish("fixer")
+    table.tell(CANCEL)
+    table.assign(policy=signing)
+    assert table.working == {"implementer"}
+
+
+def test_a_writers_request_outlasts_a_moved_head_until_it_is_pushed():
+    table = assigned().play()
+    table.assign(remarks=(REMARK,))
+    table.tell(ev.HeadMoved(head=THEIRS, previous_sha=table.run.pushed_sha))
+    table.tell(CANCEL)
+    table.assign()
+    assert table.working == {"fixer"}
+    table.play(until="scribe").tell(ev.HeadMoved(head=ANOTHER, previous_sha=table.run.pushed_sha))
+    assert "gate" in table.working
+
+
+def test_a_writers_request_is_owed_again_when_two_unpushed_commits_are_overtaken():
+    table = reworked(push_starts_ci=True, strikes=4)
+    table.play(until="fixer", security=raised("reviewer.security")).finish("fixer")
+    table.tell(ev.HeadMoved(head=THEIRS, previous_sha=table.run.pushed_sha))
+    assert table.working == {"fixer"}
+
+
+def test_a_writers_request_of_a_commit_that_expired_is_planned_for():
+    table = assigned().play(until="push")
+    table.tell(CANCEL)
+    table.assign(remarks=(REMARK,))
+    table.tell(CANCEL)
+    table.assign(remarks=(REMARK,), found=Found(bundle_expired=True))
+    assert table.working == {"planner"}
+    assert table.play().run.repairs == 0
+
+
+@pytest.mark.parametrize(
+    ("terms", "following"),
+    [
+        ({"base_sha": "c"}, "baseline"),
+        ({"issue": replace(ISSUE, title="Retitled")}, "planner"),
+        ({"remarks": (REMARK,)}, "implementer"),
+    ],
+)
+def test_before_there_is_a_head_only_the_groundwork_that_is_out_of_date_is_redone(terms, following):
+    table = assigned().play(until="implementer")
+    table.tell(CANCEL)
+    table.assign(**terms)
+    assert table.working == {following}
+
+
+def test_a_head_keeps_its_baseline_when_the_base_moves():
+    table = assigned().play(until="gate")
+    table.tell(CANCEL)
+    table.assign(base_sha="c")
+    assert "gate" in table.working

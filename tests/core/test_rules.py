@@ -31,14 +31,12 @@ def checks(table, status, **more):
     return table.tell(ev.ChecksReported(sha=table.run.head.sha, checks=reported))
 
 
-def recovered(repairs=0, rested=None, unheard=False, found=None, **marks):
+def recovered(repairs=0, rested=None, remarks=(), found=None, **marks):
     table = Table()
     fields = {"branch": ISSUE.branch, "pull_request": 2, "repairs": repairs, "log_head": "h"}
     found = found or Found(head=THEIRS, pull=PULL)
     bookmark = Bookmark(**fields | marks)
-    table.assign(
-        ev.Recovered, bookmark=bookmark, rested=rested, remarks=(REMARK,) * unheard, found=found
-    )
+    table.assign(ev.Recovered, bookmark=bookmark, rested=rested, remarks=remarks, found=found)
     return table
 
 
@@ -282,7 +280,7 @@ def test_recovery_keeps_the_count_and_grants_only_to_a_resting_issue(repairs, la
 
 
 def test_recovery_hands_new_remarks_to_the_fixer():
-    assert recovered(rested="ready-for-review", unheard=True).play(until="fixer").working == {
+    assert recovered(rested="ready-for-review", remarks=(REMARK,)).play(until="fixer").working == {
         "fixer"
     }
 
@@ -353,7 +351,7 @@ def test_the_repair_count_survives_in_the_branch_when_the_comment_is_lowered_or_
 
 
 def test_a_remark_is_new_to_a_recovery_only_if_the_lost_log_had_not_heard_it():
-    table = recovered(rested="ready-for-review", unheard=True, last_heard=REMARK.position)
+    table = recovered(rested="ready-for-review", remarks=(REMARK,), last_heard=REMARK.position)
     assert table.play().run.repairs == 0
 
 

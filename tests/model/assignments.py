@@ -47,7 +47,7 @@ def assignments(ledger, surprises):
 
 
 def beginnings(policy):
-    """Each first input as (its number of surprises, event). A recovery is one, whatever it finds."""
+    """Each first input as (its price in surprises, event). Any recovery costs one."""
     usual, head = first(policy), Revision("found", BASE)
     yield 0, usual
     yield 1, replace(usual, found=Found(rival_url="u"))
@@ -69,7 +69,8 @@ def beginnings(policy):
         (None, whole),
     ]
     labels = (None, "ready-for-review", "needs-human", "blocked")
-    for (bookmark, found), rested, remarks in product(records, labels, ((), (remark,))):
+    said = ((), (remark,), (replace(remark, in_review=True),))
+    for (bookmark, found), rested, remarks in product(records, labels, said):
         fields = asdict(usual) | {"found": found, "remarks": remarks}
         yield 1, ev.Recovered(**fields, bookmark=bookmark, rested=rested)
 

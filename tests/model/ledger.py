@@ -52,6 +52,7 @@ class Ledger(Struct):
     repairs: int = 0
     repairs_left: int = 0
     conflict: bool = False
+    unheard: tuple = ()  # what writers have said, and no assignment has brought in
     request: str | None = None  # of a writer: "open", or "unpushed" once the fixer has met it
     unsigned: bool = False  # whether a commit that was made with no key has yet to be pushed
     stop: str | None = None  # the cause for which the commit in hand must come to rest
@@ -237,10 +238,22 @@ class Ledger(Struct):
             self.groundwork -= {"plan"}
         if before and not self.head and event.base_sha != before.base_sha:
             self.groundwork -= {"baseline"}
-        if self.head and _asks_for_more(before, self.rest, event):
-            self.request = "open"
+        self._hear(before, event)
         self._grant(event, is_first=before is None)
         self.rest = None
+
+    def _hear(self, before, event):
+        if before:
+            said, rest = (*self.unheard, *event.remarks[len(before.remarks) :]), self.rest
+        elif isinstance(event, ev.Recovered):
+            is_known = event.bookmark and event.bookmark.last_heard
+            said, rest = () if is_known else event.remarks, event.rested
+        else:
+            return
+        self.unheard = said if self.head and not rest else ()
+        is_about_code = any(remark.in_review or rest != "blocked" for remark in said)
+        if self.head and rest and (is_about_code or (before and event.issue != before.issue)):
+            self.request = "open"
 
     def _grant(self, event, is_first):
         allowance, is_recovery = event.policy.strikes - 1, isinstance(event, ev.Recovered)
@@ -357,11 +370,3 @@ class Ledger(Struct):
     def _drop_timers(self, prefix):
         if self.timers:
             self.timers = frozenset(name for name in self.timers if not name.startswith(prefix))
-
-
-def _asks_for_more(before, rest, event):
-    if before is None:
-        was_waiting = getattr(event, "rested", None) in ("ready-for-review", "needs-human")
-        return was_waiting and event.remarks and not (event.bookmark and event.bookmark.last_heard)
-    said = event.remarks[len(before.remarks) :]
-    return event.issue != before.issue or any(r.in_review or rest != "blocked" for r in said)

@@ -19,3 +19,18 @@ def policies(strikes=(3,), ci=(False, True), checks=(False, True), attempts=3):
         policy(strikes=count, push_starts_ci=starts, expects_checks=expects, attempts_max=attempts)
         for count, starts, expects in product(strikes, ci, checks)
     )
+
+
+EVERY_POLICY = policies(strikes=(1, 2, 3, 4))
+_STRICT = {"ci": (True,), "checks": (True,)}
+_PLAIN = {"ci": (False,), "checks": (False,)}
+
+QUICK_PATHS = 40
+QUICK = (
+    Scope((), 1, policies(), twin_every=1),
+    Scope((), 2, policies(strikes=(1,), attempts=1, **_PLAIN)),
+    Scope(("results", "people"), 0, policies(**_STRICT)),
+    Scope(("order", "checks"), 0, policies()),
+    Scope(("order", "verdicts"), 0, policies(strikes=(2,), ci=(True,), checks=(False,))),
+    Scope(("faults",), 0, policies(attempts=2, ci=(True,), checks=(False,))),
+)

@@ -4,47 +4,18 @@ import heapq
 import random
 from collections import Counter, defaultdict
 
-from msgspec import Struct
-
 from machinist_events import schema as ev
-from machinist_orchestrator.core.admit import accepts
-from machinist_orchestrator.core.decide import respond
 from tests.model.assignments import beginnings
-from tests.model.ledger import BrokenPromiseError, Ledger, promise
-from tests.model.promises import check_commit, check_state
+from tests.model.paths import CounterexampleError, Node, follow, inspect
 from tests.model.shape import gist_of, shape_of
-from tests.model.world import is_news, moves
+from tests.model.world import moves
 
 _STATES_MAX = 1_000_000
 
 
-class Node(Struct, gc=False):
-    """One real state, and the real commits that led to it."""
-
-    run: object = None
-    ledger: Ledger | None = None
-    parent: Node | None = None
-    commit: list = []
-    rank: tuple = (0, 0)  # surprises, then inputs
-
-    def path(self):
-        return [*self.parent.path(), self.commit] if self.parent else []
-
-
-class CounterexampleError(AssertionError):
-    def __init__(self, broken, path):
-        self.broken, self.path = str(broken), path
-        lines = (
-            f"{'      ' if n else f'{number:4}. '}{_told(event)}"
-            for number, commit in enumerate(path, 1)
-            for n, event in enumerate(commit)
-        )
-        super().__init__("\n".join([f"Broken: {broken}. The shortest path:", *lines]))
-
-
 class Search:
-    def __init__(self, scope):
-        self.scope = scope
+    def __init__(self, scope, shape_of=shape_of):
+        self.scope, self._shape_of = scope, shape_of
         self.transitions = self.twins_compared = 0
         self.arrows = set()  # (phase, what happened, phase)
         self.inputs = set()  # (kind of step or None, type of the result or the input)
@@ -61,11 +32,11 @@ class Search:
         return len(self._nodes)
 
     def run(self):
-        root = Node(ledger=Ledger())
+        root = Node()
         for policy in self.scope.policies:
             for price, event in beginnings(policy):
                 if price <= self.scope.surprises:
-                    self._reach(self._follow(root, price, event))
+                    self._reach(follow(root, price, event))
         while self._queue:
             rank, id = heapq.heappop(self._queue)
             if rank == self._nodes[id].rank:
@@ -74,31 +45,14 @@ class Search:
         self._check_progress()
         return self
 
-    def _follow(self, node, price, event):
-        commit = [event]
-        try:
-            is_due = node.run is None or is_news(node.ledger, event)
-            promise(accepts(node.run, event) == is_due, "an input is logged if it is news, only")
-            if not is_due:
-                return None
-            commit, run = respond(node.run, event, 1000 * (node.ledger.commits + 1))
-            ledger = node.ledger.after(commit)
-            check_commit(node.run, commit, run, ledger)
-        except Exception as error:
-            raise CounterexampleError(_named(error), [*node.path(), commit]) from error
-        return Node(run, ledger, node, commit, (node.rank[0] + price, node.rank[1] + 1))
-
     def _successors(self, node, surprises):
         for theme, price, event in moves(node.ledger, self.scope.free, surprises):
-            if child := self._follow(node, price, event):
+            if child := follow(node, price, event):
                 yield theme, child
 
     def _expand(self, id):
         node, future = self._nodes[id], set()
-        try:
-            check_state(node.parent.run, node.commit, node.run, node.ledger)
-        except Exception as error:
-            raise CounterexampleError(_named(error), node.path()) from error
+        inspect(node)
         for theme, child in self._successors(node, self.scope.surprises - node.rank[0]):
             target = self._reach(child)
             future.add(_step(theme, child, target))
@@ -109,7 +63,7 @@ class Search:
 
     def _reach(self, node):
         self._note(node)
-        id = self._ids.setdefault(shape_of(node.run, node.ledger), len(self._nodes))
+        id = self._ids.setdefault(self._shape_of(node.run, node.ledger), len(self._nodes))
         if id == len(self._nodes):
             assert id < _STATES_MAX, "the states do not end"
             self._nodes.append(node)
@@ -134,11 +88,11 @@ class Search:
             self.arrows.add((source, _cause(node), target))
 
     def _compare_twins(self):
-        """Two states of one shape must answer the same moves alike, and go on to the same shapes."""
+        """Two states of one shape must answer each move alike, and go on to the same shapes."""
         for id, twin in self._twins.items():
             node = self._nodes[id]
             future = {
-                _step(theme, child, self._ids.get(shape_of(child.run, child.ledger)))
+                _step(theme, child, self._ids.get(self._shape_of(child.run, child.ledger)))
                 for theme, child in self._successors(twin, self.scope.surprises - node.rank[0])
             }
             if future != self._futures[id]:
@@ -173,30 +127,3 @@ def _cause(node):
     if isinstance(told, ev.StepSucceeded):
         return told.result.__struct_config__.tag
     return told.__struct_config__.tag
-
-
-def _named(error):
-    return error if isinstance(error, BrokenPromiseError) else f"nothing raises ({error!r})"
-
-
-def _told(event):
-    name = event.__struct_config__.tag
-    match event:
-        case ev.Decided():
-            subject = getattr(event, "step", None) or getattr(event, "timer", "")
-            return f"{name} {subject}".strip() + f": {event.reason}"
-        case ev.Assigned() | ev.Resumed():
-            return f"{name} {_news_in(event)}"
-    fields = [field for field in event.__struct_fields__ if field not in ev.Line.__struct_fields__]
-    return " ".join([name, *(str(getattr(event, field)) for field in fields)])
-
-
-def _news_in(event):
-    defaults = type(event.policy)(environment=event.policy.environment, test=("t",))
-    policy = {
-        field: getattr(event.policy, field)
-        for field in defaults.__struct_fields__
-        if getattr(event.policy, field) != getattr(defaults, field)
-    }
-    fields = ("job", "found", "remarks", "bookmark", "rested")
-    return " ".join([str(policy), *(str(v) for f in fields if (v := getattr(event, f, None)))])

@@ -97,20 +97,24 @@ def _of_ledger(ledger):
     if ledger.judged:
         said = ledger.is_fit
     else:
-        reviews = ((source, each.findings) for source, each in seen.items() if source != "challenger")
+        reviews = (
+            (source, each.findings) for source, each in seen.items() if source != "challenger"
+        )
         verdicts = seen["challenger"].verdicts if "challenger" in seen else None
         said = _of_reviews(reviews, verdicts), verdicts is None, seen.get("gate"), ledger.checks
-    return astuple(replace(
-        ledger,
-        terms=None,
-        commits=None,
-        names=None,
-        edition=None,
-        repairs=None,
-        checks=None,
-        seen=said,
-        tasks=tuple(sorted(tasks)),
-        timers=_timers(ledger.timers),
-        head=ledger.head and ledger.is_pushed,
-        pushed=ledger.pushed is not None,
-    ))
+    return astuple(
+        replace(
+            ledger,
+            terms=None,
+            commits=None,
+            names=None,
+            edition=None,
+            repairs=None,
+            checks=None,
+            seen=said,
+            tasks=tuple(sorted(tasks)),
+            timers=_timers(ledger.timers),
+            head=ledger.head and ledger.is_pushed,
+            pushed=ledger.pushed is not None,
+        )
+    )

@@ -90,7 +90,7 @@ def is_news(ledger, event):
             terms = ledger.terms
             was = terms.issue, terms.remarks, terms.policy.test, ledger.pushed, ledger.pull, None
             now = event.issue, event.remarks, event.policy.test, found.head and found.head.sha
-            is_changed = was != (*now, found.pull, found.conflict_sha)
+            is_changed = was != (*now, found.pull, found.conflict_sha) or bool(ledger.unheard)
             return ledger.rest is not None and (ledger.rest != "ready-for-review" or is_changed)
         case ev.HeadMoved():
             return is_watched
@@ -163,7 +163,11 @@ def _checks(ledger, reports):
     is_verifying = ledger.tasks.keys() and all(
         task.kind not in ("baseline", "fixer") for task in ledger.tasks.values()
     )
-    if ledger.is_pushed and not ledger.judged and (is_verifying or ledger.timers - _retries(ledger)):
+    if (
+        ledger.is_pushed
+        and not ledger.judged
+        and (is_verifying or ledger.timers - _retries(ledger))
+    ):
         yield from (ev.ChecksReported(sha=ledger.head.sha, checks=each) for each in reports)
 
 

@@ -1,9 +1,10 @@
 """Taking an issue on, for the first time or again. Git and GitHub outrank what was recorded."""
 
-from copy import replace
+from msgspec.structs import replace
 
 from machinist_events.issue import Bookmark, Found, Remark
 from machinist_events.schema import Assigned, Recovered
+from machinist_events.story import Phase
 from machinist_orchestrator.core.head import overtaken, pushed, under_policy
 from machinist_orchestrator.core.state import Halt, Run, ask
 
@@ -41,8 +42,7 @@ def begin(event: Assigned) -> Run:
 def resume(run: Run, event: Assigned) -> Run:
     found, remarks = event.found, _unheard(run, event)
     reworded = _is_reworded(run, event)
-    # A comment on a blocked issue is about the outage. A review is always about the code.
-    asked_for_more = reworded or any(r.in_review or run.phase != "blocked" for r in remarks)
+    asked_for_more = reworded or _ask_for_more(remarks, run.phase)
     halt = _closed_pull(found) or _lost_branch(run, found)
     if not (run.plan or run.head or remarks):
         halt = halt or _rival(found)
@@ -97,6 +97,11 @@ def _unheard(run: Run, event: Assigned) -> tuple[Remark, ...]:
     return tuple(remark for remark in event.remarks if (remark.id, remark.body) not in heard)
 
 
+def _ask_for_more(remarks: tuple[Remark, ...], phase: Phase) -> bool:
+    """A comment on a blocked issue is about the outage. A review is always about the code."""
+    return any(remark.in_review or phase != "blocked" for remark in remarks)
+
+
 def _is_reworded(run: Run, event: Assigned) -> bool:
     return (event.issue.title, event.issue.body) != (run.issue.title, run.issue.body)
 
@@ -120,15 +125,18 @@ def _recover(run: Run, event: Recovered) -> Run:
     allowance = max(1, event.policy.strikes - 1)
     repairs_max = max(event.policy.strikes - 1, -(-repairs // allowance) * allowance)
     last_heard = event.bookmark.last_heard if event.bookmark else ""
-    unheard = any(remark.position > last_heard for remark in event.remarks)
-    asked_for_more = unheard and event.rested in ("ready-for-review", "needs-human")
+    unheard = tuple(remark for remark in event.remarks if remark.position > last_heard)
+    if run.head and event.rested:
+        run = replace(run, rework=_ask_for_more(unheard, event.rested))
+    elif run.head:
+        # Interrupted work goes on as it was. What was said since is news to the next assignment.
+        run = replace(run, remarks=tuple(r for r in event.remarks if r not in unheard))
     rival = None if run.head or unheard else _rival(event.found)
     return replace(
         run,
         repairs=repairs,
         repairs_max=repairs_max,
         allowance_due=event.rested is not None,
-        rework=run.head is not None and asked_for_more,
         halt=_closed_pull(event.found) or _disagreement(run, event.bookmark) or rival,
     )
 

@@ -12,6 +12,7 @@ from machinist_orchestrator.core.state import RULES, Halt, Run, block, retry_tim
 _BACK_OFF_MS = 1_000  # doubled by each failure
 _BACK_OFF_MS_MAX = 60_000
 _TURNS_MAX = 16
+_LAST_WORDS = (ev.StepRequested, ev.TimerSet, ev.Sealed)  # after these, only an input moves it on
 _SEAL = ev.Sealed(reason="The issue is at rest.")
 
 
@@ -28,11 +29,12 @@ def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
     """Every decision that follows from a state, and the state that they lead to."""
     decisions: list[ev.Decision] = []
     for _ in range(_TURNS_MAX):
-        if not (turn := _turn(run, now_ms)):
-            return decisions, run
+        turn = _turn(run, now_ms)
         for decision in turn:
             run = evolve(run, decision)
         decisions += turn
+        if not turn or isinstance(turn[-1], _LAST_WORDS):
+            return decisions, run
     raise AssertionError(f"the rules do not settle: {decisions}")
 
 

@@ -1,8 +1,9 @@
 """The fold. It applies decisions as they were recorded, so a log opens under any later rules."""
 
 from collections.abc import Iterable
-from copy import replace
 from typing import Any, assert_never
+
+from msgspec.structs import replace
 
 from machinist_events import schema as ev
 from machinist_events import steps as results

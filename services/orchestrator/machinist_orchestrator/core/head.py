@@ -1,6 +1,6 @@
 """A verdict belongs to one commit and one set of tests. Change either, and it is history."""
 
-from copy import replace
+from msgspec.structs import replace
 
 from machinist_events.issue import Revision
 from machinist_events.policy import Policy

@@ -10,6 +10,7 @@ The answer is a wish, and takes no notice of what is already under way. `decide`
 from msgspec import Struct
 
 from machinist_events import schema as ev
+from machinist_events.issue import Revision
 from machinist_events.steps import REVIEWERS, StepKind, Trial
 from machinist_events.story import Round
 from machinist_orchestrator.core.state import ROUND_TIMERS, Halt, Run, ask, block
@@ -44,7 +45,7 @@ def wish(run: Run) -> Wish:
     if run.conflict_sha:
         return _repair(run, f"a conflict with {run.base_branch}", "conflict")
     if run.round is None:
-        return _next_round(run, run.head.sha)
+        return _next_round(run, run.head)
     if run.round.outcome == "open":
         return _verification(run, run.round)
     if run.round.outcome == "struck":
@@ -89,10 +90,11 @@ def _unfit(baseline: Trial) -> Halt | None:
     return None
 
 
-def _next_round(run: Run, sha: str) -> ev.RoundOpened:
+def _next_round(run: Run, head: Revision) -> ev.RoundOpened:
+    sha = head.sha
     if any(earlier.sha == sha for earlier in run.earlier_rounds):
         reason = f"Commit {sha[:7]} is unchanged, and is verified again."
-    elif run.head and run.head.bundle is None:
+    elif head.bundle is None:
         reason = f"The branch is at {sha[:7]}, for which the log holds no verdict."
     else:
         reason = f"Commit {sha[:7]} is new, and a verdict belongs to one commit."

@@ -1,8 +1,7 @@
 """All that the orchestrator remembers of an issue: its story, and some private bookkeeping."""
 
-from copy import replace
-
 from msgspec import Struct
+from msgspec.structs import replace
 
 from machinist_events.schema import Cause, Outcome
 from machinist_events.story import Step, Story
@@ -32,7 +31,10 @@ class Run(Story, frozen=True, kw_only=True):
     sealed: bool = False
 
     def step(self, id: str) -> Step | None:
-        return next((step for step in self.steps if step.id == id), None)
+        for step in self.steps:
+            if step.id == id:
+                return step
+        return None
 
     def is_current(self, id: str, attempt: int) -> bool:
         step = self.step(id)
@@ -40,6 +42,8 @@ class Run(Story, frozen=True, kw_only=True):
 
     def without_timers(self, prefix: str) -> Run:
         """A timer ends with what it was set for, so that it never fires for nothing."""
+        if not (self.timers or self.elapsed):
+            return self
         timers = frozendict((n, at) for n, at in self.timers.items() if not n.startswith(prefix))
         elapsed = frozenset(name for name in self.elapsed if not name.startswith(prefix))
         return replace(self, timers=timers, elapsed=elapsed)
