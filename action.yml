@@ -13,6 +13,11 @@ inputs:
   private-key:
     description: That App's private key.
     default: ""
+  seal-key:
+    description: >-
+      The Ed25519 private key, in PEM form, that seals the event log. Without it, each job makes a
+      key of its own, which only the state comment vouches for.
+    default: ""
   label:
     description: The label that approves an issue.
     default: machinist:requested
@@ -73,6 +78,7 @@ runs:
       env:
         MACHINIST_HOME: ${{ runner.temp }}/machinist
         MACHINIST_LABEL: ${{ inputs.label }}
+        MACHINIST_SEAL_KEY: ${{ inputs.seal-key }}
         GITHUB_TOKEN: ${{ inputs.token }}
       # With exec, the signal that cancels the job reaches Machinist. One stream keeps its lines in order.
       run: |

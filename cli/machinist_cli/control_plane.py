@@ -34,6 +34,15 @@ def is_remote(home: Home) -> bool:
     return not (is_here and has_log and plane.token_file in (None, token_file(home)))
 
 
+def require_local(home: Home) -> Home:
+    if is_remote(home) and not home.settings.nats.url:
+        raise FaultError(
+            "This home only talks to a control plane, and holds no logs",
+            "Run this where the orchestrator runs.",
+        )
+    return home
+
+
 def path_of(issue: IssueRef) -> str:
     return f"issues/{issue.repository}/{issue.number}"
 

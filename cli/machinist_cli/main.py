@@ -81,6 +81,29 @@ def _parser() -> _Parser:
 
     export = command("export", "print an issue's event log as JSON Lines")
     export.add_argument("issue", metavar="ISSUE", help=_ISSUE)
+    export.add_argument(
+        "--blobs", metavar="DIR", help="also save prompts, transcripts and the like"
+    )
+
+    replay = command("replay", "show an issue's history, with the reason for each decision")
+    replay.add_argument("source", metavar="ISSUE|FILE", help=f"{_ISSUE}; or an export, - for stdin")
+    replay.add_argument("--verify", action="store_true", help="check chain, decisions and seals")
+    replay.add_argument("--head", metavar="HASH", help="verify that the log ends in this hash")
+    replay.add_argument(
+        "--key",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="verify that these keys sealed it",
+    )
+    replay.add_argument("--at", metavar="N", type=int, help="stop after event N")
+    replay.add_argument("--json", action="store_true", help="print the status object")
+
+    command("rebuild", "make every projection again from the event logs")
+    backup = command("backup", "save every event log and blob")
+    backup.add_argument("file", metavar="FILE", help="a new .tar.zst file, or - for stdout")
+    restore = command("restore", "add the logs and blobs of a backup")
+    restore.add_argument("file", metavar="FILE", help="a backup, or - for stdin")
 
     init = command("init", "write a starting configuration, and create the labels")
     init.add_argument("--actions", action="store_true", help="also write a GitHub Actions workflow")

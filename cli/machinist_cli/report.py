@@ -1,11 +1,18 @@
 """Statuses for a person to read, on standard output."""
 
+import json
 from collections.abc import Sequence
+
+import msgspec
 
 from machinist_events.status import Status
 from machinist_screening.text import one_line, plain
 
 _MARGIN = 14
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value), indent=2))  # ASCII, so no control codes
 
 
 def print_status(status: Status) -> None:

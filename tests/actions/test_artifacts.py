@@ -10,8 +10,9 @@ from machinist_cli.onboarding.workflow import FILE
 from machinist_config import settings
 from machinist_events import chain
 from machinist_events import schema as ev
-from machinist_events.issue import Bookmark, Found, Issue, IssueRef, Revision
+from machinist_events.issue import Bookmark, Issue, IssueRef, Revision
 from machinist_events.policy import Environment, Policy
+from machinist_events.steps import Change
 from machinist_github import state_comment
 from machinist_github.session import open_github
 from tests.actions.runner import upload
@@ -32,11 +33,11 @@ def commits(scene, number=1):
         base_branch="main",
         base_sha="a" * 40,
         policy=Policy(environment=Environment(image="python"), test=("true",)),
-        found=Found(head=Revision("b" * 40, "a" * 40, DIGEST)),
     )
-    granted = ev.AllowanceGranted(reason="It is new.", repairs_max=2)
-    first, tip = chain.extend(chain.Tip(), [assigned, granted], 1, KEY)
-    second, _ = chain.extend(tip, [ev.SlotGranted()], 1, KEY)
+    asked = ev.StepRequested(reason="It is new.", step="1", kind="implementer", attempt=1)
+    built = Change("Built.", Revision("b" * 40, "a" * 40, DIGEST))
+    first, tip = chain.extend(chain.Tip(), [assigned, asked], 1, KEY)
+    second, _ = chain.extend(tip, [ev.StepSucceeded(step="1", attempt=1, result=built)], 1, KEY)
     return [first, second]
 
 
@@ -75,7 +76,7 @@ async def test_an_artifact_of_any_other_origin_is_passed_over(scene):
     upload(scene, files(*made), branch="machinist/issue-1")
     upload(scene, files(*made), event="pull_request_target")
     upload(scene, files(*made), path=".github/workflows/ci.yml")
-    assert (await newest(scene)).commits == made[:1]
+    assert (await newest(scene)).stored == made[0]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """`machinist status`: one issue, folded from its log, or the projection's table of all."""
 
-import json
 import re
 from argparse import Namespace
 
@@ -10,17 +9,22 @@ from machinist_cli import target
 from machinist_cli.control_plane import ControlPlane, is_remote, path_of
 from machinist_cli.follow import Follower
 from machinist_cli.home import Home
-from machinist_cli.report import print_status, print_table
+from machinist_cli.report import print_json, print_status, print_table
 from machinist_cli.terminal import say
 from machinist_events.faults import NoRecordError
 from machinist_events.status import Status
+
+
+class _Page(msgspec.Struct):
+    issues: list[Status]
+    next: int | None
 
 
 async def main(arguments: Namespace) -> int:
     home = Home.find()
     found = await (_all(home) if arguments.issue is None else _one(home, arguments.issue.strip()))
     if arguments.json:
-        print(json.dumps(msgspec.to_builtins(found), indent=2))  # ASCII, so no control codes
+        print_json(found)
     elif isinstance(found, Status):
         print_status(found)
     elif found:
@@ -32,7 +36,11 @@ async def main(arguments: Namespace) -> int:
 
 async def _all(home: Home) -> list[Status]:
     if is_remote(home):
-        return (await ControlPlane(home).get("status", dict[str, list[Status]]))["issues"]
+        page, statuses = _Page([], 0), dict[str, Status]()
+        while page.next is not None:
+            page = await ControlPlane(home).get(f"status?limit=1000&offset={page.next}", _Page)
+            statuses |= {each.name: each for each in page.issues}
+        return list(statuses.values())
     async with home.bus(None) as bus:
         return list((await bus.statuses.all()).values())
 

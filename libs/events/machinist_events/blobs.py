@@ -7,16 +7,20 @@ oldest copy, so no writer can spoil what is there, and each write is kept for th
 import asyncio
 import hashlib
 import re
+from collections.abc import Iterable
 from compression import zstd
 from itertools import count
 
 from nats.js import JetStreamContext, api
 
 from machinist_events.faults import FaultError
+from machinist_events.schema import Event, StepFailed, StepSucceeded
+from machinist_events.steps import Change, Tested
 from machinist_events.streams import Stream
 
 _NAME = "MACHINIST_BLOBS"
 STREAM = api.StreamConfig(_NAME, subjects=["machinist.blob.*.*"], deny_delete=True, deny_purge=True)
+_DIGEST = re.compile("[0-9a-f]{64}")
 _SLICE_BYTES = 512 * 1024
 _INLINE_BYTES_MAX = 64 * 1024  # below this, a thread costs more than the compression
 
@@ -54,21 +58,36 @@ class Blobs:
             raise _damaged(digest)
         return data
 
-    async def has(self, digest: str) -> bool:
+    async def is_whole(self, digest: str) -> bool:
         try:
-            await self._slice(digest, 0)  # the first to be written, so the first to expire
-        except MissingBlobError:
+            await self.get(digest)
+        except FaultError:
             return False
         return True
 
     async def _slice(self, digest: str, number: int) -> bytes:
-        is_digest = re.fullmatch("[0-9a-f]{64}", digest)
+        is_digest = _DIGEST.fullmatch(digest)
         if not (is_digest and (stored := await self._stream.next(_subject(digest, number), 0))):
             raise MissingBlobError(digest)
         try:
             return zstd.ZstdDecompressor().decompress(stored.data, _SLICE_BYTES)
         except zstd.ZstdError as error:
             raise _damaged(digest) from error
+
+
+def digests_in(events: Iterable[Event]) -> list[str]:
+    """The blobs that these events name, each once."""
+    named: list[str | None] = []
+    for event in events:
+        if isinstance(event, StepSucceeded | StepFailed) and event.provenance:
+            named += event.provenance.prompt, event.provenance.transcript
+        match event:
+            case StepSucceeded(result=Change(head=head)) if head:
+                named.append(head.bundle)
+            case StepSucceeded(result=Tested() as tested):
+                trials = filter(None, (tested.trial, tested.old_tests, tested.new_tests))
+                named += (run.output for trial in trials for run in trial.runs)
+    return [each for each in dict.fromkeys(named) if each and _DIGEST.fullmatch(each)]
 
 
 def _subject(digest: str, number: int) -> str:

@@ -12,7 +12,8 @@ from machinist_events.schema import Decided, Event, Sealed
 lazy from machinist_events.seal import SealKey
 
 _ENCODER = msgspec.json.Encoder()
-_DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class BrokenChainError(Exception):
@@ -54,8 +55,8 @@ def follow(tip: Tip, data: bytes) -> tuple[list[Event], Tip]:
     events = []
     for line in data.splitlines():
         try:
-            event = _DECODER.decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            event = DECODER.decode(line)
+        except UNREADABLE as error:
             raise BrokenChainError(f"event {tip.seq + 1} cannot be read ({error})") from error
         if (event.seq, event.prev) != (tip.seq + 1, tip.hash):
             raise BrokenChainError(f"event {event.seq} does not follow event {tip.seq}")

@@ -79,6 +79,14 @@ class Log:
             end = Position(tip, message.seq)
         return Page(events, b"".join(stored), end)
 
+    async def stored(self, issue: IssueRef) -> bytes:
+        """Unchecked, so that a damaged log can be examined."""
+        parts, stream_seq = [], 0
+        while message := await self._stream.next(_subject(issue), stream_seq):
+            parts.append(message.data)
+            stream_seq = message.seq
+        return b"".join(parts)
+
     async def touched_since(self, stream_seq: int) -> tuple[dict[IssueRef, int], int]:
         """The issues with a commit after a point of the stream, each with the point of its last.
         And the point that the stream is at."""

@@ -1,0 +1,98 @@
+"""A backup: a tar stream of every log as `export` gives it, its blobs, and what GitHub was shown.
+
+Whatever else NATS holds can be made again from the logs.
+"""
+
+import io
+import tarfile
+from collections import Counter
+from contextlib import suppress
+from typing import IO
+
+import msgspec
+
+from machinist_cli.terminal import say
+from machinist_events import chain
+from machinist_events.blobs import MissingBlobError, digests_in
+from machinist_events.board import Receipt
+from machinist_events.bus import Bus
+from machinist_events.faults import FaultError
+from machinist_events.issue import IssueRef
+from machinist_events.log import DamagedLogError
+
+_FIRST, _LAST = "machinist-backup-1", "end"
+_MEMBER_BYTES_MAX = 2_000_000_000
+
+
+async def write(bus: Bus, file: IO[bytes]) -> Counter[str]:
+    """Each log is whole as of some moment, and its blobs come before it."""
+    counts, seen = Counter[str](), set[str]()
+    with tarfile.open(fileobj=file, mode="w|zst") as tar:
+
+        def add(name: str, data: bytes = b"") -> None:
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(data), 0o600
+            tar.addfile(member, io.BytesIO(data))
+            counts[name.partition("/")[0]] += 1
+
+        add(_FIRST)
+        receipts = await bus.receipts.all()
+        for issue in (await bus.log.touched_since(0))[0]:
+            try:
+                page = await bus.log.read(issue)
+            except DamagedLogError as error:
+                say(f"{error.fault.cause}. Its bytes are kept under damaged/, and not restored.")
+                add(f"damaged/{issue.key}.jsonl", await bus.log.stored(issue))
+                continue
+            for digest in (each for each in digests_in(page.events) if each not in seen):
+                seen.add(digest)
+                with suppress(MissingBlobError):
+                    add(f"blobs/{digest}", await bus.blobs.get(digest))
+            if receipt := receipts.get(issue):
+                add(f"receipts/{issue.key}.json", msgspec.json.encode(receipt))
+            add(f"logs/{issue.key}.jsonl", page.stored)
+        add(_LAST)
+    return counts
+
+
+async def restore(bus: Bus, file: IO[bytes]) -> Counter[str]:
+    """Adds, and never replaces, so it can be run again after an interruption."""
+    counts = Counter[str]()
+    try:
+        with tarfile.open(fileobj=file, mode="r|*") as tar:
+            for member in tar:
+                if not (counts or member.name == _FIRST) or member.size > _MEMBER_BYTES_MAX:
+                    raise tarfile.ReadError("it is not in a form that this release knows")
+                kind, _, name = member.name.partition("/")
+                if content := tar.extractfile(member):
+                    counts[await _take(bus, kind, name, content.read())] += 1
+        if not counts[_LAST]:
+            raise tarfile.ReadError("it is cut short")
+    except (tarfile.TarError, EOFError, ValueError, chain.BrokenChainError) as error:
+        raise FaultError(
+            f"Cannot restore all of the backup: {error}",
+            "Give a whole file from `machinist backup`.",
+        ) from error
+    return counts
+
+
+async def _take(bus: Bus, kind: str, name: str, data: bytes) -> str:
+    if kind == "blobs" and not await bus.blobs.is_whole(name):
+        if await bus.blobs.put(data) != name:
+            raise ValueError(f"the blob {name} is damaged")
+    elif kind == "receipts":
+        issue = IssueRef.from_key(name.removesuffix(".json"))
+        if await bus.receipts.get(issue) is None:
+            await bus.receipts.put(issue, msgspec.json.decode(data, type=Receipt))
+    elif kind == "logs":
+        issue = IssueRef.from_key(name.removesuffix(".jsonl"))
+        try:
+            here = await bus.log.read(issue)
+        except DamagedLogError:
+            here = None
+        if here and data.startswith(here.stored):
+            await bus.log.restore(issue, here.end, data.removeprefix(here.stored))
+        elif not (here and here.stored.startswith(data)):
+            say(f"{issue} has another log here, which is left as it is.")
+            return "conflicts"
+    return kind

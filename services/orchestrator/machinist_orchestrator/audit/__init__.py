@@ -1,0 +1,1 @@
+"""Reading and verifying an export. It needs nothing but the bytes."""
