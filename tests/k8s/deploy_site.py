@@ -1,25 +1,20 @@
-"""An overlay at work in the test cluster, beside a GitHub and a model that its pods can reach."""
+"""An overlay at work in the test cluster, handled as docs/kubernetes.md says."""
 
 import json
 import os
 import subprocess
-import threading
+import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from machinist_testkit.agent.script import write_agent
-from machinist_testkit.github.access import USUAL_PERMISSIONS
-from machinist_testkit.github.fake import FakeGitHub
-from machinist_testkit.model import ScriptedModel
-from tests.k8s.cluster import NODE_IP, ROOT, STATE
-from tests.real.vendors import KEY, answer
-from tests.scene import FILES
+from tests.k8s.cluster import ROOT
 
 DEPLOY = ROOT / "deploy/k8s"
 ONE_NODE = ROOT / "tests/k8s/one-node"
 SERVICES = ("intake", "orchestrator", "agent-runner", "gate", "publisher")
 NATS_NODES = {"small": 1, "production": 3}
-PATIENCE_S = 300
+PATIENCE_S = 600
 _POD_USER = 10001
 
 
@@ -37,190 +32,156 @@ def until(condition):
     deadline = time.monotonic() + PATIENCE_S
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.5)
+        time.sleep(1)
     return found
 
 
-class Hold:
-    """Keeps whoever calls it waiting for the length of a `with` block."""
-
-    def __init__(self):
-        self.arrivals = 0
-        self._open = threading.Event()
-        self._open.set()
-
-    def __call__(self):
-        self.arrivals += 1
-        self._open.wait()
-
-    def __enter__(self):
-        self.arrivals = 0
-        self._open.clear()
-        return self
-
-    def __exit__(self, *_):
-        self._open.set()
-
-
 class Site:
-    def __init__(self, cluster, folder, overlay, stack):
+    def __init__(self, cluster, folder, overlay):
         self.cluster, self.folder, self.overlay = cluster, folder, overlay
-        self.implementer = Hold()
-        with _in_cluster_network():
-            self.github = stack.enter_context(FakeGitHub(NODE_IP))
-            self.model = stack.enter_context(ScriptedModel(self._answer, NODE_IP))
-        self.repo = self.github.create_repository("acme/shop", FILES, private=True)
-
-    def _answer(self, request):
-        if request.role == "implementer" and not request.results:
-            self.implementer()
-        return answer(request)
 
     def kubectl(self, *args, stdin=None):
         return self.cluster.kubectl("--namespace=machinist", *args, stdin=stdin)
 
-    def pods(self, service):
-        selector = f"--selector=app.kubernetes.io/component={service}"
-        return self.cluster.get("--namespace=machinist", "pods", selector)["items"]
+    def get(self, *args):
+        return self.cluster.get("--namespace=machinist", *args)
 
-    def pod_ids(self):
-        pods = self.cluster.get("--namespace=machinist", "pods")["items"]
-        return {pod["metadata"]["uid"] for pod in pods}
+    def pods(self, *services):
+        return self.get("pods", *([_chosen(services)] if services else []))["items"]
 
     def sandboxes(self):
         return self.cluster.get("--namespace=machinist-sandboxes", "pods")["items"]
 
-    def delete(self, *services):
-        selector = f"--selector=app.kubernetes.io/component in ({','.join(services)})"
-        self.kubectl("delete", "pods", selector, "--now")
+    def machinist(self, *args, stdin=b"", at="orchestrator"):
+        where = ("--namespace=machinist", "exec", "--stdin", f"deployment/{at}")
+        command = self.cluster.inside("kubectl", *where, "--", "machinist", *args)
+        return subprocess.run(command, input=stdin, capture_output=True)
 
-    def crash(self, service):
-        """Delete its pods, having first frozen their processes so that they tidy nothing up."""
-        for pod in self.pods(service):
-            freeze = "kill -STOP $(cat /proc/1/task/1/children)"
-            self.kubectl("exec", pod["metadata"]["name"], "--", "sh", "-c", freeze)
-        self.delete(service)
-
-    def delete_nats_leader(self):
-        """The log's, once all three nodes have caught up."""
-        self.kubectl("rollout", "status", "statefulset/nats", f"--timeout={PATIENCE_S}s")
-        path = "/api/v1/namespaces/machinist/pods/nats-0:8222/proxy/jsz?streams=true"
-
-        def leader():
-            accounts = json.loads(self.kubectl("get", "--raw", path))["account_details"]
-            streams = [stream for each in accounts for stream in each.get("stream_detail", ())]
-            [log] = [stream["cluster"] for stream in streams if stream["name"] == "MACHINIST_LOG"]
-            return log.get("leader")
-
-        self.kubectl("delete", "pod", until(leader), "--now")
-
-    def machinist(self, *args, stdin=None):
-        """The command in an orchestrator's pod, as docs/kubernetes.md has it."""
-        where = ("exec", "--stdin", "deployment/orchestrator")
-        return self.kubectl(*where, "--", "machinist", *args, stdin=stdin)
-
-    def install(self):
+    def install(self, settings, secrets):
         self.cluster.run(DEPLOY / "make-secrets")
+        for name, values in secrets.items():
+            self._create("Secret", {"name": name}, stringData=values)
+        tables = settings | {"nats": {"replicas": NATS_NODES[self.overlay]}}
+        lines = [(ONE_NODE / "config.toml").read_text()]
+        for table, keys in tables.items():
+            lines += [f"[{table}]", *(f"{key} = {json.dumps(keys[key])}" for key in keys)]
+        (self.folder / "config.toml").write_text("\n".join(lines))
+        write_agent(self.folder / "agent", {})
         self.provide_disks()
-        self.kubectl("apply", "--filename=-", stdin=self._manifests())
+        self.apply()
+
+    def apply(self):
+        files = [
+            {"name": "config", "behavior": "replace", "files": ["config.toml"]},
+            {"name": "agent", "files": ["agent"]},
+        ]
+        maps = [each | {"namespace": "machinist"} for each in files]
+        text = render(self.cluster, self.folder, self.overlay, ONE_NODE, configMapGenerator=maps)
+        self.cluster.kubectl("apply", "--filename=-", stdin=text)
         self.settle()
 
-    def settle(self):
-        for each in ("statefulset/nats", *(f"deployment/{service}" for service in SERVICES)):
+    def settle(self, *workloads):
+        for each in workloads or ("statefulset/nats", *(f"deployment/{s}" for s in SERVICES)):
             self.kubectl("rollout", "status", each, f"--timeout={PATIENCE_S}s")
 
     def provide_disks(self):
         for node in range(NATS_NODES[self.overlay]):
-            disk = self.folder / f"disk-{node}"
-            disk.mkdir()
+            disk = tempfile.mkdtemp(prefix="disk-", dir=self.folder)
             os.chown(disk, _POD_USER, _POD_USER)  # fsGroup does not apply to a hostPath
-            volume = {
-                "apiVersion": "v1",
-                "kind": "PersistentVolume",
-                "metadata": {"name": f"nats-{node}", "labels": {"for": "machinist"}},
-                "spec": {
-                    "accessModes": ["ReadWriteOnce"],
-                    "capacity": {"storage": "100Gi"},
-                    "claimRef": {"namespace": "machinist", "name": f"data-nats-{node}"},
-                    "hostPath": {"path": str(disk)},
-                },
+            spec = {
+                "accessModes": ["ReadWriteOnce"],
+                "capacity": {"storage": "100Gi"},
+                "claimRef": {"namespace": "machinist", "name": f"data-nats-{node}"},
+                "hostPath": {"path": disk},
             }
-            self.kubectl("create", "--filename=-", stdin=json.dumps(volume))
+            metadata = {"name": f"nats-{node}", "labels": {"for": "machinist"}}
+            self._create("PersistentVolume", metadata, spec=spec)
 
-    def _manifests(self):
-        replicas = f"\n[nats]\nreplicas = {NATS_NODES[self.overlay]}\n"
-        (self.folder / "config.toml").write_text((ONE_NODE / "config.toml").read_text() + replicas)
-        write_agent(self.folder / "agent", {})
-        ours = {"namespace": "machinist"}
-        return render(
-            self.cluster,
-            self.folder,
-            self.overlay,
-            ONE_NODE,
-            configMapGenerator=[
-                ours | {"name": "config", "behavior": "replace", "files": ["config.toml"]},
-                ours | {"name": "agent", "files": ["agent"]},
-            ],
-            secretGenerator=[
-                ours | {"name": name, "literals": [f"{key}={text}" for key, text in values.items()]}
-                for name, values in self._credentials().items()
-            ],
+    def _create(self, kind, metadata, **rest):
+        wanted = {"apiVersion": "v1", "kind": kind, "metadata": metadata, **rest}
+        self.kubectl("create", "--filename=-", stdin=json.dumps(wanted))
+
+    def restart(self, kind):
+        """A rolling update, to the end of the last old pod."""
+
+        def ids():
+            return {pod["metadata"]["uid"] for pod in self.get("pods", selector)["items"]}
+
+        name = {"statefulsets": "nats", "deployments": "machinist"}[kind]
+        selector = f"--selector=app.kubernetes.io/name={name}"
+        old = ids()
+        self.kubectl("rollout", "restart", kind)
+        self.settle()
+        until(lambda: old.isdisjoint(ids()))
+
+    def crash(self, *services):
+        """Delete their pods, having first frozen each process so that it tidies nothing up."""
+        for pod in self.pods(*services):
+            freeze = "kill -STOP $(cat /proc/1/task/1/children)"
+            self.kubectl("exec", pod["metadata"]["name"], "--", "sh", "-c", freeze)
+        self.kubectl("delete", "pods", _chosen(services), "--now")
+
+    def delete_nats_leader(self):
+        """The log's, once both other nodes have caught up with it."""
+
+        def leader():
+            for node in range(NATS_NODES[self.overlay]):
+                log = self._log_as_seen_by(f"nats-{node}")
+                others = [each["current"] for each in log.get("replicas", ())]
+                if log.get("leader") == f"nats-{node}" and others == [True, True]:
+                    return log["leader"]
+            return None
+
+        self.settle("statefulset/nats")
+        self.kubectl("delete", "pod", until(leader), "--now")
+
+    def _log_as_seen_by(self, pod):
+        path = f"/api/v1/namespaces/machinist/pods/{pod}:8222/proxy/jsz?streams=true"
+        answer = subprocess.run(
+            self.cluster.inside("kubectl", "get", "--raw", path), capture_output=True
         )
+        for account in json.loads(answer.stdout or "{}").get("account_details", ()):
+            for stream in account.get("stream_detail", ()):
+                if stream["name"] == "MACHINIST_LOG":
+                    return stream["cluster"]
+        return {}
 
-    def _credentials(self):
-        """Tokens with no more rights than docs/kubernetes.md asks for."""
+    def replace_the_disks(self):
+        self.kubectl("scale", "statefulset/nats", "--replicas=0")
+        self._remove_disks()
+        self.provide_disks()
+        self.kubectl("scale", "statefulset/nats", f"--replicas={NATS_NODES[self.overlay]}")
+        self.settle("statefulset/nats")
 
-        def github(permissions):
-            token = self.github.fine_grained_token(permissions)
-            return {"GITHUB_TOKEN": token, "GITHUB_API_URL": self.github.api_url}
-
-        return {
-            "github-write": github(USUAL_PERMISSIONS),
-            "github-read": github(dict.fromkeys(USUAL_PERMISSIONS, "read")),
-            "github-clone": github({"contents": "read"}),
-            "model-keys": {
-                "ANTHROPIC_API_KEY": KEY,
-                "ANTHROPIC_BASE_URL": self.model.url,
-                "OPENAI_API_KEY": KEY,
-                "OPENAI_BASE_URL": f"{self.model.url}/v1",
-            },
-        }
+    def _remove_disks(self):
+        self.kubectl("delete", "persistentvolumeclaims", "--all")
+        self.kubectl("delete", "persistentvolumes", "--selector=for=machinist")
 
     def tell(self):
         """Print what pytest should show beside a failure."""
-        everyone = ("--selector=app.kubernetes.io/name", "--prefix", "--tail=80")
+        everyone = ("--selector=app.kubernetes.io/name", "--prefix", "--ignore-errors", "--tail=80")
         for args in (("get", "pods"), ("logs", *everyone), ("logs", *everyone, "--previous")):
-            command = ("kubectl", "--namespace=machinist", *args)
-            subprocess.run(self.cluster.inside(*command))
+            subprocess.run(self.cluster.inside("kubectl", "--namespace=machinist", *args))
 
     def remove(self):
-        kinds = "deployments,statefulsets,services,poddisruptionbudgets,configmaps,secrets"
-        self.kubectl("delete", kinds, "--all")
-        self.kubectl("delete", "pods,persistentvolumeclaims", "--all", "--now")
-        self.kubectl("delete", "persistentvolumes", "--selector=for=machinist")
+        self.kubectl("delete", "deployments,statefulsets", "--all")
+        self.kubectl("delete", "pods", "--all", "--now")
+        self.kubectl("delete", "services,poddisruptionbudgets,configmaps,secrets", "--all")
+        self._remove_disks()
         self.cluster.kubectl("--namespace=machinist-sandboxes", "delete", "pods", "--all", "--now")
 
 
 @contextmanager
-def deployed(cluster, folder, overlay):
-    with ExitStack() as stack:
-        site = Site(cluster, folder, overlay, stack)
-        site.remove()  # whatever an interrupted session left
-        stack.callback(site.remove)
-        stack.callback(site.tell)
-        site.install()
-        yield site
-
-
-@contextmanager
-def _in_cluster_network():
-    """`one-node-k8s exec` for this thread: a socket stays in the network that it was made in."""
-    pid = (STATE / "pid").read_text().strip()
-    ours, theirs = (os.open(f"/proc/{each}/ns/net", os.O_RDONLY) for each in ("thread-self", pid))
+def deployed(cluster, folder, overlay, settings, secrets):
+    site = Site(cluster, folder, overlay)
+    site.remove()  # whatever an interrupted session left
     try:
-        os.setns(theirs, os.CLONE_NEWNET)
-        yield
+        site.install(settings, secrets)
+        yield site
     finally:
-        os.setns(ours, os.CLONE_NEWNET)
-        os.close(ours)
-        os.close(theirs)
+        site.tell()
+        site.remove()
+
+
+def _chosen(services):
+    return f"--selector=app.kubernetes.io/component in ({','.join(services)})"

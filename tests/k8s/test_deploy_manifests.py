@@ -9,7 +9,7 @@ import yaml
 from machinist_config import settings
 from tests.k8s.deploy_site import DEPLOY, NATS_NODES, SERVICES, render
 
-INGRESS = DEPLOY / "components/ingress"
+COMPONENTS = sorted(DEPLOY.glob("components/*"))
 
 
 @pytest.fixture(scope="module", params=sorted(each.name for each in DEPLOY.glob("overlays/*")))
@@ -19,7 +19,7 @@ def overlay(request):
 
 @pytest.fixture(scope="module")
 def objects(cluster, overlay, tmp_path_factory):
-    rendered = render(cluster, tmp_path_factory.mktemp(overlay), overlay, INGRESS)
+    rendered = render(cluster, tmp_path_factory.mktemp(overlay), overlay, *COMPONENTS)
     objects = list(yaml.safe_load_all(rendered))
     # Even a dry run needs these to exist.
     ground = of_kind(objects, "Namespace", "ServiceAccount", "Role", "RoleBinding")
@@ -52,7 +52,7 @@ def pod(name, spec):
 
 def test_the_api_server_accepts_every_object_and_pod_without_a_warning(cluster, objects):
     specs = json.loads(json.dumps(pod_specs(objects)))
-    assert specs.keys() == {"nats", *SERVICES}
+    assert specs.keys() == {"nats", "restorer", *SERVICES}
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data-nats-0"}}
     specs["nats"]["volumes"].append(claim)  # as the StatefulSet's controller would
     answer = submit(cluster, *objects, *(pod(name, spec) for name, spec in specs.items()))
@@ -67,12 +67,14 @@ def test_a_pod_that_is_less_than_restricted_is_refused(cluster, objects):
 
 def test_each_service_gets_only_its_own_secrets(objects):
     held = {name: set(secrets_in(spec)) for name, spec in pod_specs(objects).items()}
+    workers = ("github-clone", "gateway")
     assert held == {
         "nats": {"nats-passwords"},
         "intake": {"INTAKE_PASSWORD", "github-read", "github-app", "api-tokens", "webhook"},
         "orchestrator": {"ORCHESTRATOR_PASSWORD", "seal-key"},
-        "agent-runner": {"AGENT_RUNNER_PASSWORD", "github-clone", "model-keys", "commit-signing"},
-        "gate": {"GATE_PASSWORD", "github-clone"},
+        "agent-runner": {"AGENT_RUNNER_PASSWORD", *workers, "model-keys", "commit-signing"},
+        "gate": {"GATE_PASSWORD", *workers},
+        "restorer": {"ORCHESTRATOR_PASSWORD"},
         "publisher": {"PUBLISHER_PASSWORD", "github-write", "github-app"},
     }
 

@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: nats
-          image: nats:2.15.3
+          image: nats:2.15.1
           args: [--config, /etc/nats/nats.conf]
           envFrom:
             - secretRef: {name: nats-passwords}

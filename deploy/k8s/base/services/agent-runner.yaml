@@ -29,6 +29,7 @@ spec:
               - secret:
                   name: nats-passwords
                   items: [{key: AGENT_RUNNER_PASSWORD, path: nats.password}]
+              - secret: {name: gateway, optional: true}
               - secret: {name: commit-signing, optional: true}
 ---
 apiVersion: policy/v1

@@ -28,6 +28,7 @@ spec:
               - secret:
                   name: nats-passwords
                   items: [{key: GATE_PASSWORD, path: nats.password}]
+              - secret: {name: gateway, optional: true}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

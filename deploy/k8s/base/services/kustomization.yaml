@@ -10,9 +10,10 @@ resources:
   - agent-runner.yaml
   - gate.yaml
   - publisher.yaml
+  - restorer.yaml
 patches:
   - path: every-service.yaml
-    target: {kind: Deployment}
+    target: {kind: Deployment, name: intake|orchestrator|agent-runner|gate|publisher}
 configMapGenerator:
   - {name: intake, files: [worker.toml=intake.toml]}
   - {name: orchestrator, files: [worker.toml=orchestrator.toml]}

@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../../base
-# components: [../../components/ingress]
+# components: [../../components/ingress, ../../components/telemetry]
 images:
   - {name: machinist, newName: registry.example.org/machinist, newTag: 0.1.0}
 configMapGenerator:
