@@ -1,4 +1,4 @@
-"""Other people's backends, on loopback: Arize Phoenix for traces and Prometheus for metrics."""
+"""Other people's backends, on loopback: Arize Phoenix for traces, and VictoriaMetrics."""
 
 import os
 import shutil
@@ -15,12 +15,6 @@ from tests.scene import wait_for
 from tests.telemetry.receiver import Seen
 
 CACHE = Path(__file__).parents[2] / ".cache"
-# Its gRPC server has no setting for the address, and would listen on every interface.
-_PHOENIX = """
-import contextlib, phoenix.server.app, phoenix.server.main
-phoenix.server.app.GrpcServer = lambda *_, **__: contextlib.nullcontext()
-phoenix.server.main.main()
-"""
 
 
 def program(name, folder):
@@ -35,28 +29,32 @@ def phoenix(folder):
     env = {
         "PHOENIX_HOST": "127.0.0.1",
         "PHOENIX_PORT": str(port),
+        "PHOENIX_GRPC_PORT": str(_free_port()),
         "PHOENIX_WORKING_DIR": str(folder / "phoenix"),
         "PHOENIX_TELEMETRY_ENABLED": "false",
         "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
+        "PHOENIX_DISABLE_MODEL_COST_AUTO_UPDATE": "true",
         "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
         "PHOENIX_ENABLE_MCP_SERVER": "false",
         "PHOENIX_ALLOWED_SANDBOX_PROVIDERS": "NONE",
     }
-    command = [program("python", "phoenix"), "-c", _PHOENIX, "serve"]
+    command = [program("phoenix", "phoenix"), "serve"]
     with _serving(command, env, folder / "phoenix.log", port, "/healthz") as client:
         yield client
 
 
 @contextmanager
-def prometheus(folder):
+def victoria(folder):
     port = _free_port()
-    (folder / "prometheus.yml").write_text("{}")
     command = [
-        program("prometheus", "prometheus"),
-        f"--web.listen-address=127.0.0.1:{port}",
-        "--enable-feature=otlp-write-receiver",
+        program("victoria-metrics", "metrics"),
+        f"-httpListenAddr=127.0.0.1:{port}",
+        f"-storageDataPath={folder}/victoria",
+        "-opentelemetry.usePrometheusNaming",
+        "-search.latencyOffset=1ms",
+        "-search.disableCache",
     ]
-    with _serving(command, {}, folder / "prometheus.log", port, "/-/ready") as client:
+    with _serving(command, {}, folder / "victoria.log", port, "/health") as client:
         yield client
 
 
@@ -75,8 +73,9 @@ def spans_in(phoenix):
     ]
 
 
-def query(prometheus, expression):
-    answer = prometheus.get("/api/v1/query", params={"query": expression})
+def query(victoria, expression):
+    victoria.get("/internal/force_flush").raise_for_status()
+    answer = victoria.get("/api/v1/query", params={"query": expression})
     assert answer.is_success, answer.text
     return answer.json()["data"]["result"]
 
@@ -104,6 +103,7 @@ def _serving(command, env, log, port, probe):
             wait_for(is_up, 300)
             yield client
             sockets = psutil.Process(server.pid).net_connections()
-            assert {end.ip for s in sockets for end in (s.laddr, s.raddr) if end} == {"127.0.0.1"}
+            ends = {end.ip for s in sockets for end in (s.laddr, s.raddr) if end}
+            assert {ip.removeprefix("::ffff:") for ip in ends} == {"127.0.0.1"}
         finally:
             server.kill()

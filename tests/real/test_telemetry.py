@@ -1,5 +1,6 @@
 """Telemetry in backends that others wrote, and through the deaths of processes and collectors."""
 
+import asyncio
 import json
 import socket
 import subprocess
@@ -8,10 +9,14 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from machinist_cli.home import Home
+from machinist_config import settings
+from machinist_events.issue import IssueRef
+from machinist_orchestrator.telemetry.chronicle import Chronicle
 from machinist_testkit.agent.script import Turn
 from tests.managed.conftest import LABEL, site, until_labelled  # noqa: F401
 from tests.managed.test_fleet import sleeping_under
-from tests.real.telemetry_backends import phoenix, program, prometheus, query, spans_in
+from tests.real.telemetry_backends import phoenix, program, query, spans_in, victoria
 from tests.scene import wait_for
 from tests.telemetry.plot import (
     DEPLOY,
@@ -24,6 +29,7 @@ from tests.telemetry.plot import (
 )
 from tests.telemetry.receiver import receiving
 
+IN_ORDER = sorted(SERVICES, key="orchestrator".__ne__)  # which makes the streams, so comes first
 STALLED = TURNS | {"implementer": Turn(shell="sleep 600")}
 
 
@@ -40,24 +46,39 @@ def stop(*processes):
         process.exits(0)
 
 
+def is_told(scene):
+    """Between the collector's answer and the mark, a kill would have some spans sent again."""
+
+    async def look():
+        ref = IssueRef(scene.repo.full_name, scene.issue.number)
+        async with Home(scene.home, settings.load(scene.home)).bus(ref) as bus:
+            return await Chronicle(bus).mark(ref.key) == (await bus.log.read(ref)).end.tip.seq
+
+    return asyncio.run(look())
+
+
+def dashboard_queries():
+    panels = json.loads((DEPLOY / "dashboard.json").read_text())["panels"]
+    targets = [target for panel in panels for target in panel.get("targets", ())]
+    return [target["expr"].replace("$__range", "1h") for target in targets]
+
+
 def is_whole(spans):
     with suppress(AssertionError, ValueError):
         return root_of(spans)
 
 
 @pytest.mark.timeout(600)
-def test_phoenix_shows_five_processes_as_one_trace_and_prometheus_fills_the_dashboard(site):  # noqa: F811
+def test_phoenix_shows_five_processes_as_one_trace_and_the_metrics_fill_the_dashboard(site):  # noqa: F811
     scene = site.scene
-    with phoenix(scene.folder) as traces, prometheus(scene.folder) as metrics, plotted(scene):
+    with phoenix(scene.folder) as traces, victoria(scene.folder) as metrics, plotted(scene):
         scene.env |= {
             "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{traces.base_url}/v1/traces",
-            "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"{metrics.base_url}/api/v1/otlp/v1/metrics",
+            "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"{metrics.base_url}/opentelemetry/v1/metrics",
             "OTEL_METRIC_EXPORT_INTERVAL": "500",
         }
-        scene.agents(**TURNS, scribe=Turn(exit_code=1))
-        processes = [
-            serve(site, service) for service in sorted(SERVICES, key="orchestrator".__ne__)
-        ]
+        scene.agents(**TURNS, scribe=Turn(shell=f"echo {PLANTED} fault >&2; false"))
+        processes = [serve(site, service) for service in IN_ORDER]
         scene.issue.add_label(LABEL)
         wait_for(lambda: scene.events("step.failed"))
         scene.agents(**TURNS)
@@ -79,12 +100,11 @@ def test_phoenix_shows_five_processes_as_one_trace_and_prometheus_fills_the_dash
             assert all(json.loads(line)["message"] for line in process.stderr.splitlines())
             assert PLANTED not in process.stderr
 
-        series = [each["metric"] for each in query(metrics, '{job=~"machinist-.+"}')]
+        series = [each["metric"] for each in query(metrics, '{__name__=~".+"}')]
         known = {name for each in series for name in (each["__name__"], *each)}
         assert names_in_queries() - known == set()
-        for panel in json.loads((DEPLOY / "dashboard.json").read_text())["panels"]:
-            for target in panel.get("targets", ()):
-                assert query(metrics, target["expr"].replace("$__range", "1h")), panel["title"]
+        for expression in dashboard_queries():
+            assert query(metrics, expression), expression
         for rule in yaml.safe_load((DEPLOY / "alerts.yml").read_text())["groups"][0]["rules"]:
             assert query(metrics, rule["expr"]) == [], rule["alert"]
 
@@ -95,17 +115,17 @@ def test_the_trace_stays_whole_when_all_five_processes_end_and_come_back(site, e
     with receiving() as receiver, plotted(scene):
         scene.env |= receiver.env | {"OTEL_BSP_SCHEDULE_DELAY": "50"}
         scene.agents(**STALLED)
-        order = sorted(SERVICES, key="orchestrator".__ne__)
-        first = {service: serve(site, service) for service in order}
+        first = {service: serve(site, service) for service in IN_ORDER}
         scene.issue.add_label(LABEL)
         wait_for(lambda: sleeping_under(first["agent-runner"]))
         wait_for(lambda: "chat" in {span.name for span in receiver.spans})
+        wait_for(lambda: is_told(scene))
         for process in first.values():
             getattr(process.popen, end)()
         for process in first.values():
             process.popen.wait(60)
         scene.agents(**TURNS)
-        second = [serve(site, service) for service in order]
+        second = [serve(site, service) for service in IN_ORDER]
         until_labelled(scene.issue, "ready-for-review")
         wait_for(lambda: any(span.parent_id is None for span in receiver.spans))
         stop(*second)
@@ -115,6 +135,27 @@ def test_the_trace_stays_whole_when_all_five_processes_end_and_come_back(site, e
     assert receiver.total("machinist.outcomes") == receiver.total("machinist.strikes") == 1
 
 
+def test_no_question_and_no_error_of_githubs_is_in_the_spans_or_the_collected_logs(site):  # noqa: F811
+    scene = site.scene
+    asking = {"plan": "None.", "acceptance_criteria": [], "question": f"{PLANTED} question?"}
+    scene.agents(planner=Turn(answer=asking))
+    scene.github.on("POST", "*/issues/1/comments").fail(422, f"{PLANTED} refusal")
+    with receiving() as receiver:
+        scene.env |= receiver.env
+        processes = [serve(site, service) for service in IN_ORDER]
+        scene.issue.add_label(LABEL)
+        until_labelled(scene.issue, "needs-human")
+        processes[0].says("needs-human")
+        stop(*processes)
+    assert root_of(receiver.spans).attributes["machinist.cause"] == "question"
+    assert "422" in {span.attributes.get("error.type") for span in receiver.spans}
+    assert not any(PLANTED.encode() in body for _, body in receiver.bodies)
+    assert not any(PLANTED in process.stderr for process in processes)
+    kept = (scene.home / "machinist.log").read_text()
+    assert f"{PLANTED} question" in kept
+    assert f"{PLANTED} refusal" in kept
+
+
 def test_a_run_that_is_killed_and_resumed_is_one_trace_over_grpc(scene):
     with receiving("grpc") as receiver, plotted(scene):
         scene.env |= receiver.env | {"OTEL_BSP_SCHEDULE_DELAY": "50"}
@@ -122,6 +163,7 @@ def test_a_run_that_is_killed_and_resumed_is_one_trace_over_grpc(scene):
         killed = scene.run()
         wait_for(lambda: sleeping_under(killed))
         wait_for(lambda: "chat" in {span.name for span in receiver.spans})
+        wait_for(lambda: is_told(scene))
         killed.popen.kill()
         scene.agents(**TURNS)
         scene.run().exits(0)
@@ -146,4 +188,14 @@ def test_a_run_ends_as_usual_though_its_collector_never_answers(scene):
 
 @pytest.mark.parametrize("command", ["check rules alerts.yml", "test rules alerts.test.yml"])
 def test_promtool_passes_the_alerts(command):
-    subprocess.run([program("promtool", "prometheus"), *command.split()], cwd=DEPLOY, check=True)
+    subprocess.run([program("promtool", "metrics"), *command.split()], cwd=DEPLOY, check=True)
+
+
+def test_promtool_finds_the_dashboards_queries_to_be_promql():
+    rules = [{"record": f"q{n}", "expr": each} for n, each in enumerate(dashboard_queries())]
+    checked = subprocess.check_output(
+        [program("promtool", "metrics"), "check", "rules"],
+        input=yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}),
+        text=True,
+    )
+    assert f"{len(rules)} rules found" in checked

@@ -71,7 +71,7 @@ def check_counts(receiver):
 
 
 def names_in_prometheus(points):
-    """tests/real asks Prometheus itself."""
+    """tests/real asks a real database."""
     endings = {"sum": ["_total"], "gauge": [""], "histogram": ["_bucket", "_count", "_sum"]}
     names = set()
     for point in points:

@@ -25,6 +25,7 @@ def observing(
     about: dict[str, str | int | None] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": vendor,
+        "machinist.upstream": "model",
         "server.address": url.host,
         "server.port": url.port,
     }

@@ -120,8 +120,11 @@ async def open_github(
     pause = Pause(lambda s: on_pause(f"GitHub's rate limit is reached: pausing for {s:.0f} s."))
     async with open_connection(config, pause) as connection:
         github: GitHub
-        if not token and config.app_id is not None and config.private_key_file:
-            key = AppKey(config.app_id, config.private_key_file)
+        file = config.private_key_file
+        if file and rights == "clone" and not file.exists():
+            file = None  # a worker may share the settings without being trusted with the key
+        if not token and config.app_id is not None and file:
+            key = AppKey(config.app_id, file)
             github, holder = _AsApp(connection, key, rights), key.app_id
         else:
             token = token or find_token(config.api_url, required=rights != "clone")

@@ -32,6 +32,7 @@ async def observed(
     template = template_of(path) if is_api else None
     about: dict[str, str | int | None] = {
         "http.request.method": request.method,
+        "machinist.upstream": "github",
         "server.address": url.host,
         "server.port": url.port or (443 if url.scheme == "https" else 80),
         "url.template": template,

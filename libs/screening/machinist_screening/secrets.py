@@ -21,6 +21,9 @@ REDACTED = "[redacted]"
 
 _OUR_VARIABLE = re.compile(r"(?:ACTIONS|ANTHROPIC|CLAUDE|CODEX|GH|GITHUB|MACHINIST|NATS|OPENAI)_")
 _CREDENTIAL_ENDINGS = ("_KEY", "_PASSWORD", "_PAT", "_SECRET", "_TOKEN")
+_COLLECTOR_HEADERS = re.compile(r"OTEL_EXPORTER_OTLP_(?:[A-Z]+_)?HEADERS")
+_CREDENTIAL_HEADER = re.compile(r"auth|key|pass|secret|token", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"[A-Za-z][a-z._/-]{0,30}[0-9]{0,3}")
 _URL_CREDENTIAL = re.compile(r"://(?:[^/@:\s]*+:)?([^/@\s]++)@")
 _LINE_BREAK = re.compile(rb"(\r|\n|\\r|\\n)")
 _ALLOW_COMMENT = re.compile(rb"kingfisher:ignore|gitleaks:allow|pragma: allowlist secret")
@@ -36,15 +39,26 @@ class Leak:
 
 
 def held_values(environ: Mapping[str, str]) -> list[str]:
-    """The GitHub, model and Machinist credentials in an environment."""
+    """The GitHub, model, collector and Machinist credentials in an environment."""
     values = []
     for name, value in environ.items():
-        if not _OUR_VARIABLE.match(name):
-            continue
-        if name.endswith(_CREDENTIAL_ENDINGS):
+        is_ours = _OUR_VARIABLE.match(name)
+        if is_ours and name.endswith(_CREDENTIAL_ENDINGS):
             values.append(value.strip())
-        values += map(unquote, _URL_CREDENTIAL.findall(value))
+        if is_ours or name.startswith("OTEL_EXPORTER_OTLP_"):
+            values += map(unquote, _URL_CREDENTIAL.findall(value))
+        if _COLLECTOR_HEADERS.fullmatch(name):
+            values += _header_credentials(value)
     return list(dict.fromkeys(filter(None, values)))
+
+
+def _header_credentials(headers: str) -> Iterator[str]:
+    """A tenant called `production` is no secret, and holding it would stop most pushes."""
+    for header in headers.split(","):
+        name, _, value = header.partition("=")
+        for word in unquote(value).split()[-1:]:  # after any `Bearer` or `Basic`
+            if _CREDENTIAL_HEADER.search(name) or not _PLAIN_NAME.fullmatch(word):
+                yield word
 
 
 class Secrets:

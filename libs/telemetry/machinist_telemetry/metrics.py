@@ -46,6 +46,7 @@ QUOTA_REMAINING = Metric(
     "machinist.github.quota.remaining", "gauge", "{request}", "What is left of GitHub's quota"
 )
 QUOTA_LIMIT = Metric("machinist.github.quota.limit", "gauge", "{request}", "GitHub's whole quota")
+# Other programs send these three too. Ours are those with a `machinist.upstream`.
 GITHUB_DURATION = Metric(
     "http.client.request.duration", "histogram", "s", "Requests to GitHub", _HTTP_S
 )

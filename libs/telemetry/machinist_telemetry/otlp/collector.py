@@ -29,7 +29,7 @@ class Collector:
         self.flushes: list[Callable[[], object]] = []
         self.resource = cache(self._resource)
         self._detected = Resource.create()
-        self._silent_since: dict[object, float] = {}
+        self._silent_since: float | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -42,17 +42,17 @@ class Collector:
     @property
     def grace_s(self) -> float:
         now = time.monotonic()
-        silence_s = now - min(self._silent_since.copy().values(), default=now)
+        silence_s = now - (self._silent_since or now)
         return max(GRACE_S_MIN, GRACE_S_MAX - silence_s)
 
     @contextmanager
-    def awaited_by(self, exporter: object) -> Iterator[Callable[[], object]]:
+    def awaited(self) -> Iterator[Callable[[], object]]:
         """Time one export. The block calls what it is given if the collector took the data."""
         started = time.monotonic()
-        self._silent_since.setdefault(exporter, started)
+        self._silent_since = self._silent_since or started
 
         def answered() -> None:
-            self._silent_since.pop(exporter, None)
+            self._silent_since = None
 
         yield answered
         if time.monotonic() - started < _REFUSAL_S_MAX:

@@ -89,7 +89,7 @@ class _Exporter(SpanExporter):
 
     @override
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        with self._collector.awaited_by(self) as answered:
+        with self._collector.awaited() as answered:
             if (result := self._otlp.export(spans)) == SpanExportResult.SUCCESS:
                 answered()
         return result

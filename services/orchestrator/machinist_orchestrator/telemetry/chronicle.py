@@ -1,7 +1,8 @@
 """Follows the logs, and tells the collector of each event once, whichever replica appended it.
 
 How far an issue has been told is marked in NATS after the collector has answered. So what a killed
-process left untold, an assignment's root above all, is told by the next one.
+process left untold, an assignment's root above all, is told by the next one. A kill between the
+answer and the mark makes the next one send the very same spans again, which is the lesser harm.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from itertools import batched
 from machinist_events.bus import Bus
 from machinist_events.issue import IssueRef
 from machinist_events.log import DamagedLogError, Position
-from machinist_events.storage import MARKS
+from machinist_events.storage import TELEMETRY
 from machinist_events.streams import Stream
 from machinist_orchestrator.files import now_ms
 from machinist_orchestrator.telemetry.ledger import Entry, Ledger, Measurement
@@ -37,7 +38,7 @@ class _Reader:
 class Chronicle:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._marks = Stream(bus.client.jetstream(), f"KV_{MARKS}")
+        self._marks = Stream(bus.client, f"KV_{TELEMETRY}")
         self._readers: dict[IssueRef, _Reader] = {}
         self._untold: list[Entry] = []
         self._unmarked: dict[str, int] = {}
@@ -74,7 +75,7 @@ class Chronicle:
             await self._look_at_all()
 
     async def _look_at_all(self) -> None:
-        touched, end = await self._bus.log.touched_since(await self._mark(_ALL))
+        touched, end = await self._bus.log.touched_since(await self.mark(_ALL))
         for issues in batched(touched, _ISSUES_AT_ONCE, strict=False):
             for issue in issues:
                 await self._read(issue)
@@ -93,7 +94,7 @@ class Chronicle:
             return  # the orchestrator sets it aside, and says so
         if not page.events:
             return
-        told = await self._mark(issue.key)
+        told = await self.mark(issue.key)
         since_ms = 0 if told else now_ms() - _HISTORY_MS
         entries: list[Entry] = []
         for event in page.events:
@@ -117,7 +118,7 @@ class Chronicle:
         await asyncio.gather(*(self._set_mark(*mark) for mark in self._unmarked.items()))
         self._unmarked.clear()
 
-    async def _mark(self, key: str) -> int:
+    async def mark(self, key: str) -> int:
         stored = await self._marks.last(_subject(key))
         return int(stored.data or 0) if stored else 0
 
@@ -126,4 +127,4 @@ class Chronicle:
 
 
 def _subject(key: str) -> str:
-    return f"$KV.{MARKS}.told.{key}"
+    return f"$KV.{TELEMETRY}.told.{key}"
