@@ -2,6 +2,7 @@
 
 PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := .venv/bin
+BENCHMARKS := commands server checkouts console scale gateway
 PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
 # Last, so that a bubblewrap unpacked there is found and none of the user's programs is hidden.
@@ -17,11 +18,11 @@ PROVIDE = "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
 	"$(PYTHON)" scripts/provide.py
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run test test-real test-k8s soak lint fmt bench pins
+.PHONY: help demo run test test-real test-k8s soak lint fmt bench bench-peers pins
 .SILENT:
 
 help: ## List these targets
-	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Take a sample issue to a pull request, with no credentials
 	$(PROVIDE) programs
@@ -56,11 +57,15 @@ fmt: ## Format the code and apply safe fixes
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: ## Run each script in benchmarks/
+bench: ## Time Machinist as users meet it; ARGS=NAME runs one part
 	$(PROVIDE) dev programs
-	for script in $(wildcard benchmarks/[a-z]*.py); do \
-		echo "== $$script"; $(BIN)/python "$$script" || exit; \
-	done
+	for name in $(or $(value ARGS),$(BENCHMARKS)); do \
+		echo "== $$name"; $(BIN)/python -m "benchmarks.$$name" || missed=1; \
+	done; test -z "$$missed"
+
+bench-peers: ## Time the orchestrator beside Temporal, DBOS and LangGraph
+	$(PROVIDE) programs
+	exec $(BIN)/python -m benchmarks.peers
 
 pins: ## Write constraints.txt anew from pyproject.toml, at the latest releases
 	"$(PYTHON)" -m venv .cache/uv

@@ -103,7 +103,9 @@ async def _sign_in(plant: Plant) -> None:
 async def _workers(
     plant: Plant, workers: list[str], stack: AsyncExitStack
 ) -> list[Callable[[], _Loop]]:
-    runner, gate = await stack.enter_async_context(plant.workshop())
+    runner, gate = await stack.enter_async_context(
+        plant.workshop(commits="agent-runner" in workers)
+    )
     await asyncio.to_thread(scanner.load)
     settings = plant.home.settings
     if "agent-runner" in workers:
@@ -138,4 +140,4 @@ async def _narrate(bus: Bus) -> None:
             if status and not status.resting:
                 labels[issue] = status.label
 
-    await bus.keep_up(look, _NARRATE_EVERY_S)
+    await bus.keep_up(look, _NARRATE_EVERY_S, gather_s=0.2)

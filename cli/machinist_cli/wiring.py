@@ -21,7 +21,7 @@ from machinist_screening.text import cut, plain
 lazy from machinist_agent_runner.casting import Casting
 lazy from machinist_agent_runner.prompt import load_pages
 lazy from machinist_agent_runner.service import Runner
-lazy from machinist_cli.seal_key import seal_key
+lazy from machinist_cli.audit.seal_key import seal_key
 lazy from machinist_gate.service import Gate
 lazy from machinist_gateway.gateway import Gateway, open_gateway
 lazy from machinist_intake.admission import Admission
@@ -55,13 +55,14 @@ class Plant:
         return Publisher(self.bus, self.github, self.mirrors)
 
     @asynccontextmanager
-    async def workshop(self) -> AsyncIterator[tuple[Runner, Gate]]:
+    async def workshop(self, *, commits: bool = True) -> AsyncIterator[tuple[Runner, Gate]]:
         """The two services that run untrusted code. Only the runner's permits reach a model."""
         home, settings = self.home.path, self.home.settings
         casting, pages = Casting(settings, home), load_pages(home / "prompts")
         async with open_workshop(self.home) as (sandbox, gateway):
             secrets = _held(*self.github.secrets, *gateway.secrets)
-            mirrors = replace(self.mirrors, author=author_config(settings.commits))
+            author = author_config(settings.commits) if commits else self.mirrors.author
+            mirrors = replace(self.mirrors, author=author)
             common = (self.bus, mirrors, sandbox, secrets)
             yield Runner(*common, casting, pages), Gate(*common, settings.limits.test_timeout)
 

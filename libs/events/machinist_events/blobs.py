@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from compression import zstd
 from itertools import count
 
-from nats.js import JetStreamContext, api
+from nats.aio.client import Client
+from nats.js import api
 
 from machinist_events.faults import FaultError
 from machinist_events.schema import Event, StepFailed, StepSucceeded
@@ -34,8 +35,8 @@ class MissingBlobError(FaultError):
 
 
 class Blobs:
-    def __init__(self, js: JetStreamContext) -> None:
-        self._stream = Stream(js, _NAME)
+    def __init__(self, client: Client) -> None:
+        self._stream = Stream(client, _NAME)
 
     async def put(self, data: bytes) -> str:
         digest, view = hashlib.sha256(data).hexdigest(), memoryview(data)

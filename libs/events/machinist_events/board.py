@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 import msgspec
-from nats.js import JetStreamContext
+from nats.aio.client import Client
 
 from machinist_events.faults import Fault
 from machinist_events.issue import IssueRef
@@ -23,8 +23,8 @@ class Receipt(msgspec.Struct, frozen=True):
 class Shelf[T]:
     """One value per issue, in a key-value bucket. One that cannot be read counts as absent."""
 
-    def __init__(self, js: JetStreamContext, name: str, kind: type[T]) -> None:
-        self._stream = Stream(js, f"KV_{name}")
+    def __init__(self, client: Client, name: str, kind: type[T]) -> None:
+        self._stream = Stream(client, f"KV_{name}")
         self._prefix = f"$KV.{name}."
         self._decoder = msgspec.json.Decoder(kind)
         self._values: dict[IssueRef, T] = {}

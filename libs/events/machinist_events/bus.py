@@ -20,7 +20,7 @@ from machinist_events import blobs, board, log, queue
 from machinist_events.desk import Desk
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
-from machinist_events.outages import OUTAGES, leaving
+from machinist_events.outages import OUTAGES
 from machinist_events.status import Status
 from machinist_events.storage import RECEIPTS, RULINGS, STATUSES, Storage
 
@@ -28,14 +28,24 @@ _CONNECT_TIMEOUT_S = 5
 _logger = logging.getLogger(__name__)
 
 
-class Activity(msgspec.Struct, frozen=True):
-    """A hint that something changed, or what a step is doing. It is not stored, and may be lost.
+class Activity(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A hint that an issue has changed, or what a step is doing. It may be lost.
 
     A step with no text says only that its worker is still at it.
     """
 
     step: str | None = None
     text: str = ""
+    is_listed: bool = True  # whether the shelves have changed, and not only the log
+    seq: int = 0  # of the last event
+    is_queued: bool = False
+    rests: bool = False
+    unchecked_sha: str | None = None  # the head, if GitHub's checks are all that it lacks
+
+
+type Listener = Callable[[IssueRef, Activity], None]
+
+_ACTIVITIES = msgspec.json.Decoder(Activity)
 
 
 @dataclass
@@ -53,6 +63,8 @@ class Bus:
     _sending: set[asyncio.Task[None]] = field(default_factory=set)
     _unfinished: dict[IssueRef, Status] = field(default_factory=dict)
     _cursor: int = 0
+    _listeners: list[Listener] = field(default_factory=list)
+    _is_subscribed: bool = False
 
     def owns(self, job: str | None) -> bool:
         """Jobs are the shared lane's. An issue without one is its `run`'s."""
@@ -84,28 +96,44 @@ class Bus:
         return Desk(self.client, self.blobs, _lane(only))
 
     def announce(self, issue: IssueRef, step: str | None = None, text: str = "") -> None:
-        async def send(activity: bytes) -> None:
-            with suppress(*OUTAGES):
-                await self.client.publish(f"machinist.activity.{issue.key}", activity)
-
-        sending = asyncio.create_task(send(msgspec.json.encode(Activity(step, text))))
+        sending = asyncio.create_task(self.hint(issue, Activity(step, text)))
         self._sending.add(sending)
         sending.add_done_callback(self._sending.discard)
 
+    async def hint(self, issue: IssueRef, activity: Activity) -> None:
+        with suppress(*OUTAGES):
+            data = msgspec.json.encode(activity)
+            await self.client.publish(f"machinist.activity.{issue.key}", data)
+
     @asynccontextmanager
-    async def listening(self, hear: Callable[[IssueRef, Activity], None]) -> AsyncIterator[None]:
-        async def deliver(message: Msg) -> None:
-            issue = IssueRef.from_key(message.subject.rpartition(".")[2])
-            hear(issue, msgspec.json.decode(message.data, type=Activity))
-
-        subject = f"machinist.activity.{self.only.key if self.only else '*'}"
-        async with leaving(await self.client.subscribe(subject, cb=deliver)):
+    async def listening(self, hear: Listener) -> AsyncIterator[None]:
+        self._listeners.append(hear)
+        try:
+            if not self._is_subscribed:
+                self._is_subscribed = True
+                subject = f"machinist.activity.{self.only.key if self.only else '*'}"
+                await self.client.subscribe(subject, cb=self._deliver)
             yield
+        finally:
+            self._listeners.remove(hear)
 
-    async def keep_up(self, look: Callable[[], Awaitable[None]], every_s: float) -> None:
-        """Look now, again whenever an issue changes, and in any case this often."""
+    async def _deliver(self, message: Msg) -> None:
+        issue = IssueRef.from_key(message.subject.rpartition(".")[2])
+        activity = _ACTIVITIES.decode(message.data)
+        for hear in self._listeners:
+            hear(issue, activity)
+
+    async def keep_up(
+        self, look: Callable[[], Awaitable[None]], every_s: float, gather_s: float = 0
+    ) -> None:
+        """Look now, again `gather_s` after a shelf changes, and in any case this often."""
         news = asyncio.Event()
-        async with self.listening(lambda _, activity: None if activity.step else news.set()):
+
+        def hear(_: IssueRef, activity: Activity) -> None:
+            if activity.is_listed and not activity.step:
+                news.set()
+
+        async with self.listening(hear):
             while True:
                 news.clear()
                 try:
@@ -114,6 +142,7 @@ class Bus:
                     _logger.warning("NATS did not answer; looking again soon", exc_info=True)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(news.wait(), every_s)
+                await asyncio.sleep(gather_s)
 
 
 @asynccontextmanager
@@ -125,18 +154,17 @@ async def connect(
     try:
         await _dial(client, url, credentials)
         await (storage.provide(client) if storage else Storage().wait(client))
-        js = client.jetstream()
-        stored = blobs.Blobs(js)
+        stored = blobs.Blobs(client)
         yield Bus(
             client,
             only,
-            log.Log(js),
+            log.Log(client),
             stored,
-            queue.Queue(js, _lane(only)),
+            queue.Queue(client, _lane(only)),
             Desk(client, stored, _lane(only)),
-            board.Shelf(js, STATUSES, Status),
-            board.Shelf(js, RECEIPTS, board.Receipt),
-            board.Shelf(js, RULINGS, Ruling),
+            board.Shelf(client, STATUSES, Status),
+            board.Shelf(client, RECEIPTS, board.Receipt),
+            board.Shelf(client, RULINGS, Ruling),
             storage,
         )
     except nats.errors.Error as error:

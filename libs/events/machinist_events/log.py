@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec import Struct
-from nats.js import JetStreamContext, api
+from nats.aio.client import Client
+from nats.js import api
 
 from machinist_events import chain
 from machinist_events.faults import FaultError
@@ -40,8 +41,8 @@ class Page(Struct, frozen=True):
 
 
 class Log:
-    def __init__(self, js: JetStreamContext) -> None:
-        self._stream = Stream(js, _NAME)
+    def __init__(self, client: Client) -> None:
+        self._stream = Stream(client, _NAME)
 
     async def append(
         self, issue: IssueRef, after: Position, events: Sequence[Event], at_ms: int, key: SealKey

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 import msgspec
+from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.js import JetStreamContext, api
-from nats.js.errors import APIError, NotFoundError
+from nats.js import api
+from nats.js.errors import NotFoundError
 
 from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES, leaving
@@ -32,7 +33,6 @@ STREAM = api.StreamConfig(
     discard=api.DiscardPolicy.NEW,
     discard_new_per_subject=True,
 )
-_ALREADY_QUEUED = 10077
 _POLL_S = 2
 _BACK_OFF_S = 0.05
 LEASE_S = 15
@@ -75,21 +75,18 @@ class Lease:
 
 
 class Queue:
-    def __init__(self, js: JetStreamContext, lane: str) -> None:
-        self._js = js
+    def __init__(self, client: Client, lane: str) -> None:
+        self._client = client
+        self._js = client.jetstream()
         self._lane = lane
 
-    async def put(self, issue: IssueRef, step: Step, run_id: str) -> None:
+    async def put(self, issue: IssueRef, step: Step, run_id: str, *, is_new: bool = True) -> None:
+        """It waits for no answer: the sweep puts every open step again."""
         subject = f"{self._subjects(DUTIES[step.kind].worker)}.{issue.key}.{step.id}.{step.attempt}"
         ticket = msgspec.json.encode(Ticket(issue, step.id, step.attempt))
         anchor = Anchor.of(run_id, step.id, step.attempt)
-        try:
-            with Scope("orchestrator") as scope, message_span("send", subject):
-                await self._js.publish(subject, ticket, headers=anchor.headers)
-                scope.anchor = anchor  # only now, so that the sweep's repeats leave no span
-        except APIError as error:
-            if error.err_code != _ALREADY_QUEUED:
-                raise
+        with Scope("orchestrator", anchor if is_new else None), message_span("send", subject):
+            await self._client.publish(subject, ticket, headers=anchor.headers)
 
     async def clear(self) -> None:
         """Forget every lease, for a caller who knows that the lane's workers are all dead."""

@@ -5,17 +5,19 @@ Single reads go to the stream's leader, because a direct get can miss an acknowl
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
-from nats.js import JetStreamContext, api
-from nats.js.errors import APIError, NotFoundError
+import msgspec
+from nats.aio.client import Client
+from nats.js import api
+from nats.js.errors import APIError
 
 from machinist_events.outages import OUTAGES, leaving
 
 _NO_MESSAGE = 10037
 _WRONG_SEQUENCE = (10071, 10164)
 _ONE_BY_ONE_MAX = 32  # past this many, a consumer is quicker
+_TIMEOUT_S = 5
 _BATCH = 1000
 
 
@@ -23,16 +25,25 @@ class ConflictError(Exception):
     """The subject has changed since it was read, perhaps by this very write."""
 
 
-class Stored(NamedTuple):
+class Stored(msgspec.Struct):
     subject: str
     seq: int
-    data: bytes
+    data: bytes = b""
 
 
-@dataclass(frozen=True)
+class _Found(msgspec.Struct):
+    message: Stored | None = None
+    error: dict[str, Any] | None = None
+
+
+_FOUND = msgspec.json.Decoder(_Found)
+
+
 class Stream:
-    js: JetStreamContext
-    name: str
+    def __init__(self, client: Client, name: str) -> None:
+        self.js = client.jetstream()
+        self._client = client
+        self._name = name
 
     async def write(self, subject: str, data: bytes, after_seq: int) -> int:
         """Only if the subject's last message is this one; 0 stands for none."""
@@ -73,8 +84,8 @@ class Stream:
             mem_storage=True,
             inactive_threshold=30,
         )
-        consumer = await self.js.add_consumer(self.name, config)
-        puller = await self.js.pull_subscribe_bind(consumer.name, self.name)
+        consumer = await self.js.add_consumer(self._name, config)
+        puller = await self.js.pull_subscribe_bind(consumer.name, self._name)
         left, delivered = consumer.num_pending or 0, 0
         async with leaving(puller):
             with suppress(*OUTAGES):  # what is left is then read one by one
@@ -85,13 +96,15 @@ class Stream:
                             return  # one was lost on the way
                         yield Stored(message.subject, int(stream_seq), message.data)
                         left = min(left - 1, int(pending))
-                await self.js.delete_consumer(self.name, consumer.name)
+                await self.js.delete_consumer(self._name, consumer.name)
 
     async def _get(self, subject: str, seq: int | None) -> Stored | None:
-        try:
-            found = await self.js.get_msg(self.name, seq, subject, next=seq is not None)
-        except NotFoundError as error:
-            if error.err_code == _NO_MESSAGE:
-                return None
-            raise  # a stream that is missing is not an empty one
-        return Stored(str(found.subject), found.seq or 0, found.data or b"")
+        """The hottest call there is, and the library's takes twice as long over the answer."""
+        wanted = {"last_by_subj": subject} if seq is None else {"next_by_subj": subject, "seq": seq}
+        reply = await self._client.request(
+            f"$JS.API.STREAM.MSG.GET.{self._name}", msgspec.json.encode(wanted), _TIMEOUT_S
+        )
+        found = _FOUND.decode(reply.data)
+        if found.error and found.error.get("err_code") != _NO_MESSAGE:
+            APIError.from_error(found.error)  # a stream that is missing is not an empty one
+        return found.message

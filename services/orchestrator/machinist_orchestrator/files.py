@@ -46,12 +46,22 @@ class File:
     used_at_ms: int = 0
     acted_at_ms: int = 0
     alarms: dict[tuple[str, int], asyncio.Task[None]] = field(default_factory=dict)
+    heard_seq: int = 0  # the latest event that any orchestrator has announced
+    _level_at: int = -1  # the count of reconnections when the log was last seen
     _shown: Status | None = None
-    _revision: int = 0  # of the status on the board, as last seen
+    revision: int = 0  # of the status on the board, as last seen
+
+    @property
+    def seems_level(self) -> bool:
+        """Whether nothing suggests that the log has grown. Hints are lost only in an outage."""
+        is_unbroken = self._level_at == self.bus.client.stats["reconnects"]
+        return is_unbroken and self.heard_seq <= self.position.tip.seq
 
     async def catch_up(self) -> bool:
         """Another orchestrator may have appended, or an append in doubt may have landed."""
+        self._level_at, reconnects = -1, self.bus.client.stats["reconnects"]
         page = await self.bus.log.read(self.issue, self.position)
+        self._level_at = reconnects
         if page.events:
             self._advance(page.events, fold(self.run, page.events), page.end)
             self._shown = None
@@ -72,6 +82,7 @@ class File:
                     raise FaultError(f"The {by} may not report that", "Report the bug.")
                 return []
             events, run = respond(self.run, event, at_ms := now_ms())
+            self._level_at, reconnects = -1, self.bus.client.stats["reconnects"]
             try:
                 end = await self.bus.log.append(self.issue, self.position, events, at_ms, key)
             except ConflictError:
@@ -79,6 +90,7 @@ class File:
                     await self._check_tail()
             else:
                 self._advance(events, run, end)
+                self._level_at = reconnects
                 return events
         raise TimeoutError(f"other writers keep appending to the log of {self.issue}")
 
@@ -86,14 +98,14 @@ class File:
         """Put the status on the board, and never over that of a later commit."""
         for _ in range(_CONFLICTS_MAX):
             if afresh:
-                shown, self._revision = await self.bus.statuses.entry(self.issue)
+                shown, self.revision = await self.bus.statuses.entry(self.issue)
                 await self.catch_up()
                 self._shown = shown
             if self.run is None or (status := Status.of(self.run)) == self._shown:
                 return
             self._shown = None  # if the write is left in doubt
             try:
-                self._revision = await self.bus.statuses.replace(self.issue, status, self._revision)
+                self.revision = await self.bus.statuses.replace(self.issue, status, self.revision)
             except ConflictError:
                 afresh = True
             else:

@@ -9,7 +9,7 @@ from copy import replace
 import msgspec
 
 from machinist_events import schema as ev
-from machinist_events.bus import Bus
+from machinist_events.bus import Activity, Bus
 from machinist_events.desk import Answer, Caller, Claim, Recall, Renew, Request, Tell
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
@@ -41,11 +41,12 @@ class Orchestrator:
         self._sweep = Sweep(bus, self._look_after, lease_s)
         self._files: dict[IssueRef, File] = {}
         self._last_turns: dict[str, int] = {}
+        self._line_moved = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
 
     async def serve(self) -> None:
         bus = self._bus
-        async with self._sweep.listening(), self._tasks as tasks:
+        async with bus.listening(self._hear), self._tasks as tasks:
             tasks.create_task(bus.desk.attend(self._answer))
             tasks.create_task(self._forget_idle())
             tasks.create_task(report(bus))
@@ -56,7 +57,12 @@ class Orchestrator:
     async def _preside(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sweep.serve())
-            tasks.create_task(self._bus.keep_up(self._grant, _GRANT_EVERY_S))
+            while True:
+                self._line_moved.clear()
+                with suppress(*OUTAGES):
+                    await self._grant()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._line_moved.wait(), _GRANT_EVERY_S)
 
     async def _answer(self, caller: Caller, issue: IssueRef, request: Request) -> Answer:
         if isinstance(request, Recall) and caller not in ("intake", "publisher"):
@@ -65,18 +71,30 @@ class Orchestrator:
             if isinstance(request, Tell):
                 await self._take(file, request.event, caller)
                 return Answer()
-            await file.catch_up()
+            # A wrong yes to a claim is put right by the first renewal, so it may be a quick one.
+            if not (type(request) is Claim and file.seems_level and self._is_due(file, request)):
+                await file.catch_up()
             run = file.run
         match request:
-            case Claim(step, attempt) if not (
-                run and self._bus.owns(run.job) and run.is_current(step, attempt)
-            ):
+            case Claim() if not self._is_due(file, request):
                 return Answer(stop=True)
             case Renew():
                 return Answer()
             case Recall(at=int(at)):
                 run = fold(None, (await self._bus.log.read(issue)).events[: max(at, 0)])
         return Answer(story=run and msgspec.convert(run, Story, from_attributes=True))
+
+    def _is_due(self, file: File, claim: Claim) -> bool:
+        run = file.run
+        return bool(run and self._bus.owns(run.job) and run.is_current(claim.step, claim.attempt))
+
+    def _hear(self, issue: IssueRef, activity: Activity) -> None:
+        if activity.step:
+            self._sweep.hear(issue, activity.step)
+        elif file := self._files.get(issue):
+            file.heard_seq = max(file.heard_seq, activity.seq)
+        if activity.rests or activity.is_queued:
+            self._line_moved.set()
 
     @asynccontextmanager
     async def _open(self, issue: IssueRef) -> AsyncIterator[File]:
@@ -91,25 +109,25 @@ class Orchestrator:
 
     async def _take(self, file: File, event: ev.Input, by: Caller | None = None) -> None:
         """Steps go to the queue from the commit that asks for them. The sweep mends a miss."""
-        commit = await file.record(event, self._key, by)
+        commit, revision = await file.record(event, self._key, by), file.revision
         if (told := ruling_in(event)) and (ruling := file.rulings.get(told.approval.id)):
             await self._bus.rulings.put(file.issue, ruling)
         requested = {each.step for each in commit if isinstance(each, ev.StepRequested)}
         changed_hands = bool(commit) and isinstance(event, ev.Resumed)
         steps = self._working(file.run)
-        await self._act(file, (each for each in steps if changed_hands or each.id in requested))
-        if commit:
-            file.acted_at_ms = now_ms()
-        self._bus.announce(file.issue)
+        await self._dispatch(file, (s for s in steps if changed_hands or s.id in requested))
+        file.acted_at_ms = 0  # so that the sweep looks, if the status cannot be written
+        await self._act(file)
+        file.acted_at_ms = now_ms() if commit else 0
+        await self._bus.hint(file.issue, _hint(file, bool(told) or file.revision != revision))
 
-    async def _act(self, file: File, steps: Iterable[Step], *, afresh: bool = False) -> None:
-        run = file.run
-        puts = (self._bus.queue.put(file.issue, step, run.run_id) for step in steps if run)
-        for outcome in await asyncio.gather(
-            *puts, file.show(afresh=afresh), return_exceptions=True
-        ):
-            if outcome:  # raised only now, so that no write outlives the file's lock
-                raise outcome
+    async def _dispatch(self, file: File, steps: Iterable[Step], *, is_new: bool = True) -> None:
+        for step in steps:
+            assert file.run is not None
+            await self._bus.queue.put(file.issue, step, file.run.run_id, is_new=is_new)
+
+    async def _act(self, file: File, *, afresh: bool = False) -> None:
+        await file.show(afresh=afresh)
         self._set_alarms(file)
         run = file.run
         if run and run.phase == "queued" and self._bus.only and self._bus.owns(run.job):
@@ -130,7 +148,8 @@ class Orchestrator:
                 await file.catch_up()
                 steps = self._working(file.run)
                 unheld = (step for step in steps if not self._sweep.is_held(issue, step))
-                await self._act(file, unheld, afresh=True)
+                await self._dispatch(file, unheld, is_new=False)
+                await self._act(file, afresh=True)
 
     async def _grant(self) -> None:
         """An issue stays queued until a slot is free and a runner is there to start on it."""
@@ -182,3 +201,12 @@ class Orchestrator:
                 for issue, file in self._files.items()
                 if file.used_at_ms > since_ms or file.lock.locked()
             }
+
+
+def _hint(file: File, is_listed: bool) -> Activity:
+    hint, run = Activity(is_listed=is_listed, seq=file.position.tip.seq), file.run
+    if run and run.round and run.round.checks is None and run.awaits_checks:
+        return replace(hint, unchecked_sha=run.round.sha)
+    if run and not run.has_slot:
+        return replace(hint, rests=run.rest is not None, is_queued=run.rest is None)
+    return hint

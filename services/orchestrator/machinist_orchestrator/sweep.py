@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 
 from nats.js.errors import KeyNotFoundError
 
-from machinist_events.bus import Activity, Bus
+from machinist_events.bus import Bus
 from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES
 from machinist_events.storage import MARKS
@@ -28,9 +28,6 @@ class Sweep:
         self._heard_at: dict[tuple[IssueRef, str], float] = {}  # oldest first
         # The workers of a `run` are its own, and start after it. A server's may be at work already.
         self._reconnects = 0 if bus.only else None
-
-    def listening(self) -> AbstractAsyncContextManager[None]:
-        return self._bus.listening(self._hear)
 
     def is_held(self, issue: IssueRef, step: Step) -> bool:
         """A lost queue forgets its leases, and its steps must still not be done twice."""
@@ -72,13 +69,12 @@ class Sweep:
         if touched:
             await marks.put("log", b"%d" % end)
 
-    def _hear(self, issue: IssueRef, activity: Activity) -> None:
-        if activity.step:
-            heard_at = self._heard_at
-            heard_at.pop((issue, activity.step), None)
-            heard_at[issue, activity.step] = time.monotonic()
-            while not _is_recent(heard_at[oldest := next(iter(heard_at))]):
-                del heard_at[oldest]
+    def hear(self, issue: IssueRef, step: str) -> None:
+        heard_at = self._heard_at
+        heard_at.pop((issue, step), None)
+        heard_at[issue, step] = time.monotonic()
+        while not _is_recent(heard_at[oldest := next(iter(heard_at))]):
+            del heard_at[oldest]
 
 
 def _is_recent(at: float) -> bool:

@@ -1,0 +1,70 @@
+"""What every contender runs, and how it is timed: an issue that needs one repair."""
+
+import asyncio
+import json
+import socket
+import statistics
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import psutil
+
+PAYLOAD = "x" * 1024
+_ROUND = [f"reviewer.{lens}" for lens in ("correctness", "security", "tests", "style")]
+_ROUND += ["gate", "push"]
+WAVES = [
+    ["planner", "baseline"],
+    ["implementer"],
+    _ROUND,
+    ["challenger", "open"],
+    ["fixer"],
+    _ROUND,
+    ["scribe"],
+    ["ready"],
+]
+STEPS = sum(map(len, WAVES))
+WARM_UPS, IDLE, BURST, HISTORIES = 3, 30, 300, 100
+
+
+async def measure(run_one: Callable[[int], Awaitable[None]]) -> dict[str, float]:
+    """Runs are numbered from 1: the warm-ups, then one at a time, then all of a burst at once."""
+    took_s = []
+    for number in range(1, WARM_UPS + IDLE + 1):
+        started = time.perf_counter()
+        await run_one(number)
+        took_s.append(time.perf_counter() - started)
+    cpu_before_s, started = cpu_s(), time.perf_counter()
+    await asyncio.gather(*(run_one(WARM_UPS + IDLE + 1 + each) for each in range(BURST)))
+    return {
+        "idle_ms": statistics.median(took_s[WARM_UPS:]) * 1000,
+        "runs_per_s": BURST / (time.perf_counter() - started),
+        "cpu_ms_per_run": (cpu_s() - cpu_before_s) / BURST * 1000,
+    }
+
+
+def cpu_s() -> float:
+    """Of this process and all below it, so a contender's server counts."""
+    total, me = 0.0, psutil.Process()
+    for process in (me, *me.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def report(figures: dict[str, float]) -> None:
+    json.dump(figures, sys.stdout)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for_port(port: int) -> None:
+    for _ in range(600):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+            return
+        time.sleep(0.05)
+    raise TimeoutError(f"nothing listens on 127.0.0.1:{port}")
