@@ -23,7 +23,7 @@ def check(services: Mapping[str, Service], runtime: Runtime, kind: str) -> None:
         if service.image and runtime.image is None:
             raise FaultError(
                 f"The service {name!r} has an image, which the {kind} sandbox cannot run.",
-                "Give it a `command` instead, or use the docker sandbox.",
+                "Give it a `command` instead, or use the docker or kubernetes sandbox.",
             )
         if service.port == GATEWAY_PORT:
             raise FaultError(

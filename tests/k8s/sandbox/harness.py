@@ -1,8 +1,10 @@
 """A namespace made from the shipped manifests, and a way to run other modules' tests in it."""
 
+import asyncio
 import json
 import secrets
 import types
+from contextlib import contextmanager
 
 from machinist_config.sandbox import KubernetesSettings
 from tests.k8s.cluster import ROOT, STATE
@@ -48,9 +50,23 @@ class Namespace:
     def pods(self):
         return {pod["metadata"]["name"]: pod for pod in self.get("pods")["items"]}
 
+    async def until(self, condition):
+        """Wait for something to hold of the pods, while their owner goes on in this loop."""
+        return await asyncio.to_thread(wait_for, lambda: condition(self.pods()))
+
+    @contextmanager
+    def having(self, kind, spec, api_version="v1"):
+        """An object in the cluster for the length of the block. It has the namespace's name."""
+        manifest = {"apiVersion": api_version, "kind": kind, "metadata": {"name": self.name}}
+        self.kubectl("create", "--filename=-", stdin=json.dumps(manifest | spec))
+        try:
+            yield self.name
+        finally:
+            self.kubectl("delete", kind, self.name, "--ignore-not-found")
+
     def keys(self, **keys):
-        usual = {"accept_unenforced_network_policies": True, "cpu_request": 0.01}
-        return {"namespace": self.name} | usual | keys
+        small = {"cpu_request": 0.01, "memory_request_mb": 32}
+        return {"namespace": self.name, "accept_unenforced_network_policies": True} | small | keys
 
     def settings(self, **keys):
         return KubernetesSettings(**self.keys(**keys))

@@ -2,9 +2,10 @@
 
 from tests.k8s.sandbox.harness import borrow
 from tests.sandbox import test_cache
+from tests.sandbox.fixtures import sandbox_home
 from tests.sandbox.test_cache import sandbox
 
-__all__ = ["sandbox"]
+__all__ = ["sandbox", "sandbox_home"]
 
 globals().update(
     borrow(

@@ -1,12 +1,14 @@
-"""Whole runs of the real command, with every agent and test in a pod."""
+"""A whole run of the real command, with every agent and test in a pod."""
 
 import json
+import shlex
 
 import pytest
 
-from tests.real.vendors import KEY, answer, serving
+from machinist_testkit.agent.player import PLAIN_ANSWERS
 from tests.real.test_agent_programs import put_on_path
-from tests.scene import Scene, wait_for
+from tests.real.vendors import KEY, answer, serving
+from tests.scene import Scene
 
 
 @pytest.fixture
@@ -16,15 +18,28 @@ def scene(github, tmp_path, namespace):
     scene.close()
 
 
-def test_claude_code_takes_an_issue_to_ready_and_never_sees_its_key(scene, namespace):
-    def script(request):
-        if request.role == "implementer" and not request.results:
-            return {"shell": "echo 'hello, world' > greeting.txt; env"}
+def implement(request):
+    if request.results:
         return answer(request)
+    return {"shell": "echo 'hello, world' > greeting.txt; env"}
 
+
+def write_shell_agent(path):
+    cases = "".join(
+        f"{role}) echo {shlex.quote(json.dumps(plain))};;\n"
+        for role, plain in PLAIN_ANSWERS.items()
+    )
+    path.write_text(f'#!/bin/sh\ncase $MACHINIST_ROLE in\n{cases}esac > "$MACHINIST_OUTPUT"\n')
+
+
+def test_claude_code_works_in_an_image_without_python_and_never_sees_its_key(
+    scene, namespace, lean_image
+):
+    scene.repository({".machinist.toml": f'image = "{lean_image}"\ntest = ["sh check.sh"]\n'})
     put_on_path(scene, "claude")
-    scene.configure(namespace.toml(), executor="claude")
-    with serving(scene, script) as model:
+    write_shell_agent(scene.folder / "agent")
+    scene.configure(f'{namespace.toml()}[roles.implementer]\nexecutor = "claude"\n')
+    with serving(scene, implement) as model:
         scene.run().exits(0)
 
     assert scene.repo.files(scene.branch)["greeting.txt"] == "hello, world\n"
@@ -32,6 +47,6 @@ def test_claude_code_takes_an_issue_to_ready_and_never_sees_its_key(scene, names
     assert scene.events("step.failed") == []
     assert {request.headers["x-api-key"] for request in model.requests} == {KEY}
     heard = json.dumps([request.body for request in model.requests])
-    assert "_BASE_URL=http://127.0.0.1:3128/" in heard, "the implementer printed its environment"
+    assert "OF_THE_IMAGE=kept" in heard, "the implementer printed its environment"
     assert KEY not in heard
-    wait_for(lambda: not namespace.pods())
+    assert namespace.pods() == {}

@@ -7,6 +7,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, get, list, delete]
+  # To say why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # A WebSocket starts as a `get`, and newer API servers ask for `create` as well.
   - apiGroups: [""]
     resources: [pods/attach, pods/exec]

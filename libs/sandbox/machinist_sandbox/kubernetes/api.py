@@ -10,7 +10,7 @@ import httpx2
 import yaml
 from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
 from lightkube.config import client_adapter
-from lightkube.resources.core_v1 import Pod
+from lightkube.resources.core_v1 import Event, Pod
 
 from machinist_events.faults import FaultError
 from machinist_sandbox.kubernetes import causes
@@ -48,6 +48,12 @@ class Api:
         with self.faults():
             patch = {"spec": {"ephemeralContainers": [container]}}
             await self.client.patch(Pod.Ephemeralcontainers, name, patch)
+
+    async def warnings(self, name: str) -> list[str]:
+        """Some things that hold a pod up show only in its events."""
+        fields: Json = {"involvedObject.name": name, "type": "Warning"}
+        with self.faults():
+            return [event.message or "" async for event in self.client.list(Event, fields=fields)]
 
     async def log(self, name: str, container: str, size_max: int) -> bytes:
         """The end of a container's output, or nothing if that cannot be had."""

@@ -1,6 +1,7 @@
 """What the cluster says of a pod, as a cause, a remedy, and whether trying again can help."""
 
 import re
+from collections.abc import Sequence
 
 from lightkube.utils.quantity import parse_quantity
 
@@ -14,6 +15,8 @@ _HOPELESS_PULL = re.compile(
     r"not found|denied|unauthorized|forbidden|authoriz|InvalidImageName|no match for platform",
     re.IGNORECASE,
 )
+_NO_RUNTIME = re.compile(r"no runtime for|runtime ?handler", re.IGNORECASE)
+_START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "PostStartHookError")
 _NEEDS = {
     HELPER: "Set sandbox.helper_image to one with Python 3.15, git and GNU tools, for any user.",
     COMMAND: "Use an image that has /bin/sh and is built for the cluster's nodes.",
@@ -93,8 +96,14 @@ def unpulled(container: Json) -> FaultError | None:
 
 def unstarted(container: Json) -> FaultError | None:
     """A container that was killed comes back. One that fails by itself never will."""
-    end = last_end(container)
-    if is_running(container) or end.get("exitCode", 0) in (0, KILLED):
+    state, end = container.get("state", {}), last_end(container)
+    if (waiting := state.get("waiting", {})).get("reason") in _START_FAILURES:
+        cause = f"The image {container['image']} does not start: {': '.join(waiting.values())}"
+        return FaultError(cause, "See the namespace's events.", kind="transient")
+    if state.get("terminated", {}).get("exitCode") == 0:
+        cause = "The sandbox's pod ended itself, because its connection to Machinist was cut."
+        return FaultError(cause, "Check the cluster's API server.", kind="transient")
+    if is_running(container) or end.get("exitCode", KILLED) == KILLED:
         return None
     words = " ".join(end.get("message", "").split()) or f"exit code {end['exitCode']}"
     return FaultError(
@@ -102,12 +111,22 @@ def unstarted(container: Json) -> FaultError | None:
     )
 
 
-def too_slow(pod: Json) -> FaultError:
+def without_runtime(warnings: Sequence[str]) -> FaultError | None:
+    if not (words := next(filter(_NO_RUNTIME.search, warnings), None)):
+        return None
+    return FaultError(
+        f"The sandbox's node lacks its runtime: {words}",
+        "Install the handler of sandbox.kubernetes.runtime_class there, or set node_selector.",
+    )
+
+
+def too_slow(pod: Json, warnings: Sequence[str]) -> FaultError:
     states = [
         f"{each['name']}: {' '.join(waiting.values())}"
         for each in containers(pod).values()
         if (waiting := each.get("state", {}).get("waiting"))
     ]
+    states += warnings[-1:]
     return FaultError(
         f"The sandbox's pod was too slow to start ({'; '.join(states) or 'pending'}).",
         "See the namespace's events. For a large image, raise sandbox.kubernetes.start_timeout.",

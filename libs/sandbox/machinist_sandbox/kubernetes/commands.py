@@ -17,16 +17,18 @@ from machinist_sandbox.tasks import finish
 _END_WAIT_S = 60
 _DRAIN_S = 5
 # The command line and variables come as the first line of input, and so reach no log. Input that
-# is left unread would make the server reset the connection, ahead of the exit code.
+# is left unread would make the server reset the connection, ahead of the exit code. The
+# image's PATH may lead into the workspace, so it is not used here. The trap is for `kill 0`.
 _RUN = """\
 nl='
 '
 IFS= read -r line || exit
 exec 3>&2 2>/dev/null
+trap : HUP INT QUIT TERM
 (umask 022; eval "$line") 2>&3 3>&-
 code=$?
 kill -9 -1
-cat >/dev/null || while read -r _; do :; done
+command -p cat >/dev/null || while read -r _; do :; done
 exit $code
 """
 _END_ALL = """\
@@ -83,10 +85,8 @@ class Shell:
     async def wait(self, process: Stream) -> int | None:
         """As `Process.wait`. A command that went down with its pod has not failed: that raises."""
         await process.ended.wait()
-        if process.exit_code == 0:
-            self._is_clear = True
-            return 0
-        return None if await self._clear(process) else await process.wait()
+        ran_out_of_memory = await self._clear(process)
+        return None if ran_out_of_memory and process.exit_code != 0 else await process.wait()
 
     async def _clear(self, process: Stream) -> bool:
         """Make sure that nothing runs, and say whether the memory limit has ended anything."""

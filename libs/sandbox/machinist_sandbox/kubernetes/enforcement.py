@@ -55,8 +55,8 @@ async def require(api: Api, settings: SandboxSettings) -> None:
 
 async def _listen(witness: Pod, stack: AsyncExitStack) -> str:
     address: str = (await witness.until(HELPER, causes.is_running))["status"].get("podIP", "")
-    argv = [PYTHON, "-I", "-S", "-c", _LISTEN, address, str(ALLOWED_PORT), str(FORBIDDEN_PORT)]
-    # One process holds both ports, so neither is open without the other.
+    argv = [PYTHON, "-I", "-S", "-c", _LISTEN, address, str(FORBIDDEN_PORT), str(ALLOWED_PORT)]
+    # One process opens both in this order, so the allowed port never listens alone.
     await stack.enter_async_context(witness.execute(HELPER, argv, ignore, ignore))
     return address
 

@@ -19,6 +19,7 @@ from machinist_sandbox.output import Excerpt, last_words
 from machinist_sandbox.tasks import beside, finish
 
 _POLL_MIN_S, _POLL_MAX_S = 0.1, 2
+_USUAL_START_S = 4
 _NEWS_WAIT_S = 10  # the kubelet ends a pod's processes before it says why
 _HEARTBEAT_S = SILENCE_MAX_S / 6
 _TRANSFER_WAIT_S = 900
@@ -45,12 +46,20 @@ class Pod:
                 if fault := causes.unpulled(status) or causes.unstarted(status):
                     raise fault
             waited_s = time.monotonic() - started
-            if waited_s > min(self.settings.schedule_timeout, self.settings.start_timeout):
-                if fault := causes.unscheduled(pod):
-                    raise fault
-                if waited_s > self.settings.start_timeout:
-                    raise causes.too_slow(pod)
+            await self._require_hope(pod, waited_s)
             await asyncio.sleep(min(max(_POLL_MIN_S, waited_s / 30), _POLL_MAX_S))
+
+    async def _require_hope(self, pod: Json, waited_s: float) -> None:
+        is_late = waited_s > self.settings.start_timeout
+        if fault := causes.unscheduled(pod):
+            if is_late or waited_s > self.settings.schedule_timeout:  # a node may be on its way
+                raise fault
+        elif is_late or waited_s > _USUAL_START_S:
+            warnings = await self.api.warnings(self.name)
+            if fault := causes.without_runtime(warnings):
+                raise fault
+            if is_late:
+                raise causes.too_slow(pod, warnings)
 
     async def explain(self, cause: str) -> FaultError:
         """The fault for something that broke: the pod's own end, if that is what happened."""
