@@ -8,9 +8,9 @@ import pytest
 from machinist_cli.home import Home
 from machinist_cli.wiring import running
 from machinist_config.settings import Settings
+from machinist_events.clock import now_ms
 from machinist_events.log import Position
 from machinist_events.story import Step
-from machinist_orchestrator.files import now_ms
 from machinist_orchestrator.telemetry.chronicle import Chronicle
 from machinist_orchestrator.telemetry.service import gauge, report
 from machinist_telemetry.metrics import OUTCOMES, QUEUE_AGE, QUEUE_DEPTH

@@ -107,10 +107,12 @@ async def _admit(plant: Plant, request: Request, stack: AsyncExitStack) -> tuple
         await workshop[0][0].check(policy.environment)
         await warming
 
+    was_closed = await plant.watch().note_closure(request.issue)
     try:
         story = await plant.reception().admit(request, preflight)
-    except RefusedError:
-        await plant.publisher().catch_up(request.issue)
+    except FaultError as error:
+        if was_closed or isinstance(error, RefusedError):
+            await plant.publisher().catch_up(request.issue)
         raise
     if story is None:
         raise FaultError(f"{request.issue} does not carry the approval label", "Add it.")

@@ -9,7 +9,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import nats.errors
@@ -65,6 +65,22 @@ class Bus:
     _cursor: int = 0
     _listeners: list[Listener] = field(default_factory=list)
     _is_subscribed: bool = False
+
+    @classmethod
+    def over(cls, client: Client, only: IssueRef | None, storage: Storage | None) -> Self:
+        stored = blobs.Blobs(client)
+        return cls(
+            client,
+            only,
+            log.Log(client),
+            stored,
+            queue.Queue(client, _lane(only)),
+            Desk(client, stored, _lane(only)),
+            board.Shelf(client, STATUSES, Status),
+            board.Shelf(client, RECEIPTS, board.Receipt),
+            board.Shelf(client, RULINGS, Ruling),
+            storage,
+        )
 
     def owns(self, job: str | None) -> bool:
         """Jobs are the shared lane's. An issue without one is its `run`'s."""
@@ -154,19 +170,7 @@ async def connect(
     try:
         await _dial(client, url, credentials)
         await (storage.provide(client) if storage else Storage().wait(client))
-        stored = blobs.Blobs(client)
-        yield Bus(
-            client,
-            only,
-            log.Log(client),
-            stored,
-            queue.Queue(client, _lane(only)),
-            Desk(client, stored, _lane(only)),
-            board.Shelf(client, STATUSES, Status),
-            board.Shelf(client, RECEIPTS, board.Receipt),
-            board.Shelf(client, RULINGS, Ruling),
-            storage,
-        )
+        yield Bus.over(client, only, storage)
     except nats.errors.Error as error:
         raise FaultError(
             f"NATS failed ({error})",

@@ -5,7 +5,6 @@ The subject names the caller, so that NATS permissions can keep one service from
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import Literal, cast
@@ -15,6 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from machinist_events.blobs import Blobs
+from machinist_events.clock import steady_s
 from machinist_events.faults import Fault, FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.log import MESSAGE_BYTES_MAX
@@ -92,14 +92,14 @@ class Desk:
         data, headers = await self._pack(request)
         headers = (headers or {}) | trace_headers() or None
         subject = f"{self._prefix}.{caller}.{issue.key}"
-        deadline = time.monotonic() + patience_s
+        deadline = steady_s() + patience_s
         while True:
             try:
                 reply = await self._client.request(subject, data, _TRY_S, headers=headers)
                 answer = _ANSWERS.decode(await self._unpack(reply))
                 break
             except OUTAGES as error:
-                if time.monotonic() >= deadline:
+                if steady_s() >= deadline:
                     raise FaultError(
                         f"The orchestrator does not answer ({error})",
                         "Check NATS and its disk, then run again.",

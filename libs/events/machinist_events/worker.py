@@ -5,7 +5,6 @@ A lease is let go once its result is in the log, or when the work is stopped on 
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from machinist_events.bus import Bus
+from machinist_events.clock import steady_s
 from machinist_events.desk import Claim, Renew, Tell
 from machinist_events.faults import FaultError, fault_of
 from machinist_events.outages import OUTAGES
@@ -97,7 +97,7 @@ class Crew:
 
     async def _attempt(self, ticket: Ticket, order: Order) -> StepSucceeded | StepFailed:
         step, attempt, provenance = ticket.step, ticket.attempt, order.provenance
-        started = time.monotonic()
+        started = steady_s()
         try:
             result = await self.perform(order)
             return StepSucceeded(step=step, attempt=attempt, result=result, provenance=provenance)
@@ -106,6 +106,6 @@ class Crew:
                 _logger.exception("%s failed", ticket)
             fault = fault_of(error)
         finally:
-            provenance.duration_ms = round((time.monotonic() - started) * 1000)
+            provenance.duration_ms = round((steady_s() - started) * 1000)
         fault = replace(fault, cause=self.scrub(fault.cause), remedy=self.scrub(fault.remedy))
         return StepFailed(step=step, attempt=attempt, fault=fault, provenance=provenance)

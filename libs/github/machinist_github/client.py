@@ -55,8 +55,9 @@ class Repository:
     async def comments(self, number: int) -> list[shapes.Comment]:
         return await self.api.pages(f"{self.path}/issues/{number}/comments", list[shapes.Comment])
 
-    async def add_comment(self, number: int, body: str) -> None:
-        await self._write("POST", f"issues/{number}/comments", {"body": body})
+    async def add_comment(self, number: int, body: str) -> int:
+        path = f"{self.path}/issues/{number}/comments"
+        return (await self.api.write("POST", path, {"body": body}, shapes.Comment)).id
 
     async def edit_comment(self, id: int, body: str) -> None:
         await self._write("PATCH", f"issues/comments/{id}", {"body": body})

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from machinist_events.bus import Bus
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
@@ -71,6 +73,8 @@ class Reception:
             return None
         try:
             event = await self.admission.consider(request, story, approved)
+            if isinstance(event, Assigned) and story and await self._has_expired(story):
+                event = replace(event, found=replace(event.found, bundle_expired=True))
             if preflight:
                 await preflight(event.policy)
         except FaultError as error:
@@ -84,6 +88,13 @@ class Reception:
             ) from error
         await self.bus.desk.tell("intake", issue, event)
         return event.run_id if isinstance(event, Assigned) else story.run_id if story else None
+
+    async def _has_expired(self, story: Story) -> bool:
+        """Whether the only copy of an unpushed head was a blob that is no longer kept."""
+        head = story.revision
+        if head.bundle is None or head.sha == story.pushed_sha:
+            return False
+        return not await self.bus.blobs.is_whole(head.bundle)
 
     async def _is_in_hand(self, story: Story) -> bool:
         """Whether it has a job already, or a `run` that is alive."""

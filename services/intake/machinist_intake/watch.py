@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from machinist_events import schema as ev
-from machinist_events.bus import Bus
+from machinist_events.bus import Activity, Bus
 from machinist_events.issue import IssueRef
 from machinist_events.story import Story
 from machinist_git.mirror import Mirrors
@@ -42,6 +42,17 @@ class Watch:
             return None, False
         return story, not isinstance(await self._report(story, self._news), ev.Closed)
 
+    async def note_closure(self, issue: IssueRef) -> bool:
+        """Record who merged or closed a resting issue's pull request while nobody was watching."""
+        story = await self.bus.desk.recall("intake", issue)
+        if not (story and story.rest and story.pull) or story.pull.closed:
+            return False
+        return await self._report(story, self._closure) is not None
+
+    async def _closure(self, story: Story) -> ev.Closed | None:
+        closed, _ = await closure_of(self._repository(story), story)
+        return closed if closed and closed.what == "pull request" else None
+
     async def _report(
         self, story: Story, look: Callable[[Story], Awaitable[ev.Input | None]]
     ) -> ev.Input | None:
@@ -55,11 +66,10 @@ class Watch:
             return news
 
     async def _under_way(self) -> list[IssueRef]:
-        return [issue for issue, status in (await self.bus.issues()).items() if status.is_under_way]
+        return [issue for issue, each in (await self.bus.unfinished()).items() if each.is_under_way]
 
     async def _hasten(self) -> None:
         """Read a round's checks as soon as nothing else is left, without waiting for a poll."""
-        changed: asyncio.Queue[IssueRef] = asyncio.Queue()
 
         async def read(issue: IssueRef) -> None:
             story = await self.bus.desk.recall("intake", issue)
@@ -67,10 +77,12 @@ class Watch:
             if story and is_due and self.bus.owns(story.job):
                 await self._report(story, self._checks)
 
-        async with self.bus.listening(lambda i, each: None if each.step else changed.put_nowait(i)):
-            while True:
-                issue = await changed.get()
-                await tolerating(issue, read(issue))
+        def hear(issue: IssueRef, activity: Activity) -> None:
+            if activity.unchecked_sha:
+                tasks.create_task(tolerating(issue, read(issue)))
+
+        async with asyncio.TaskGroup() as tasks, self.bus.listening(hear):
+            await asyncio.Event().wait()
 
     async def _news(self, story: Story) -> ev.Input | None:
         closed, pull = await closure_of(self._repository(story), story)

@@ -1,7 +1,6 @@
 """One issue's state, kept level with its log. Whatever is appended goes through here."""
 
 import asyncio
-import time
 from dataclasses import dataclass, field
 from functools import cache
 lazy from importlib.metadata import version
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from machinist_events import schema as ev
 from machinist_events.bus import Bus
+from machinist_events.clock import now_ms
 from machinist_events.desk import Caller
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
@@ -23,10 +23,6 @@ from machinist_orchestrator.core.state import Run
 lazy from machinist_events.seal import SealKey
 
 _CONFLICTS_MAX = 10
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 @cache

@@ -10,6 +10,7 @@ import msgspec
 
 from machinist_events import schema as ev
 from machinist_events.bus import Activity, Bus
+from machinist_events.clock import now_ms
 from machinist_events.desk import Answer, Caller, Claim, Recall, Renew, Request, Tell
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
@@ -24,7 +25,7 @@ from machinist_orchestrator.core.admit import ruling_in
 from machinist_orchestrator.core.evolve import fold
 from machinist_orchestrator.core.slots import next_in_line
 from machinist_orchestrator.core.state import Run
-from machinist_orchestrator.files import File, now_ms
+from machinist_orchestrator.files import File
 from machinist_orchestrator.sweep import SWEEP_EVERY_S, Sweep
 from machinist_orchestrator.telemetry.service import report
 
@@ -169,7 +170,7 @@ class Orchestrator:
         timers = set(file.run.timers.items()) if file.run else set()
         for over in file.alarms.keys() - timers:
             file.alarms.pop(over).cancel()
-        for timer in timers - file.alarms.keys():
+        for timer in sorted(timers - file.alarms.keys()):
             file.alarms[timer] = self._tasks.create_task(self._ring(file, *timer))
 
     async def _ring(self, file: File, timer: str, wake_at_ms: int) -> None:

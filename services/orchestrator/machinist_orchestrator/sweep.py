@@ -1,13 +1,13 @@
 """Makes up for whatever a crash, or a restart of NATS, lost between the log and the queue."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from nats.js.errors import KeyNotFoundError
 
 from machinist_events.bus import Bus
+from machinist_events.clock import steady_s
 from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES
 from machinist_events.storage import MARKS
@@ -72,10 +72,10 @@ class Sweep:
     def hear(self, issue: IssueRef, step: str) -> None:
         heard_at = self._heard_at
         heard_at.pop((issue, step), None)
-        heard_at[issue, step] = time.monotonic()
+        heard_at[issue, step] = steady_s()
         while not _is_recent(heard_at[oldest := next(iter(heard_at))]):
             del heard_at[oldest]
 
 
 def _is_recent(at: float) -> bool:
-    return time.monotonic() - at < _HELD_FOR_S
+    return steady_s() - at < _HELD_FOR_S

@@ -32,7 +32,7 @@ class Labels:
         present = (await self.repository.issue(number)).label_names
         if wanted not in present:
             await self._define(phase)
-        for stale in present.keys() & _OURS - {wanted}:
+        for stale in sorted(present.keys() & _OURS - {wanted}):
             await self.repository.remove_label(number, present[stale])
         if wanted not in present:
             await self.repository.add_label(number, wanted)

@@ -7,19 +7,20 @@ description are level-triggered: at each milestone, what is there is compared wi
 import asyncio
 import logging
 import math
-import time
-from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
+from weakref import WeakValueDictionary
 
 from machinist_events.board import Receipt
 from machinist_events.bus import Bus
+from machinist_events.clock import steady_s
 from machinist_events.faults import fault_of
 from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES
 from machinist_events.status import Status
 from machinist_events.steps import Gone, Opened, Readied, Result
-from machinist_events.story import Story
+from machinist_events.story import Phase, Story
 from machinist_events.worker import Order
 from machinist_git.mirror import Mirrors
 from machinist_github import state_comment
@@ -40,6 +41,20 @@ _ISSUES_AT_ONCE = 8
 _logger = logging.getLogger(__name__)
 
 
+@dataclass
+class _Known:
+    """What we last wrote to an issue that is being worked on, which saves reading it back."""
+
+    phase: Phase | None = None
+    comment_id: int | None = None
+
+
+def _has_news_for_comment(story: Story) -> bool:
+    """It comes when work starts. A push or a new pull request is told once it has happened."""
+    is_publishing = any(s.kind in ("push", "open") and not s.fault for s in story.steps)
+    return not is_publishing and (story.phase != "queued" or story.pushed_sha is not None)
+
+
 class Publisher:
     def __init__(self, bus: Bus, github: GitHub, mirrors: Mirrors) -> None:
         self._bus = bus
@@ -47,14 +62,15 @@ class Publisher:
         self._mirrors = mirrors
         self._labels = cache(lambda name: Labels(github.repository(name)))
         self._pulls = cache(lambda name: Pulls(github.repository(name)))
-        self._describing: dict[IssueRef, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._describing = WeakValueDictionary[IssueRef, asyncio.Lock]()
+        self._known: dict[IssueRef, _Known] = {}
         self._hands = asyncio.Semaphore(_ISSUES_AT_ONCE)
         self._given_up: dict[IssueRef, float] = {}
 
     async def perform(self, order: Order) -> Result:
         story, name = order.story, order.story.issue.repository
         repository = self._github.repository(name)
-        async with self._describing[story.issue.ref]:  # so that the pull request stays as read
+        async with self._pull_lock(story.issue.ref):
             closed, pull = await closure_of(repository, story)
             if closed:
                 return Gone(closed.what)
@@ -126,7 +142,7 @@ class Publisher:
                 if isinstance(error, GitHubError) and error.is_gone:
                     self._given_up[issue] = math.inf
                 elif back_off_s is None or fault.kind == "permanent":
-                    self._given_up[issue] = time.monotonic() + _GIVE_UP_FOR_S
+                    self._given_up[issue] = steady_s() + _GIVE_UP_FOR_S
                 else:
                     await asyncio.sleep(back_off_s)
                     continue
@@ -140,7 +156,7 @@ class Publisher:
         return receipt.fault is not None and not self._has_given_up(issue)
 
     def _has_given_up(self, issue: IssueRef) -> bool:
-        return time.monotonic() < self._given_up.get(issue, 0)
+        return steady_s() < self._given_up.get(issue, 0)
 
     async def answer_approval(self, issue: IssueRef) -> None:
         if ruling := await self._bus.rulings.get(issue):
@@ -152,29 +168,39 @@ class Publisher:
     async def _show(self, issue: IssueRef) -> str:
         """Write what differs, a resting label last, and return the milestone that now shows."""
         story = await self._recall(issue)
-        labels = self._labels(story.issue.repository)
-        if not story.rest:
-            await labels.show(issue.number, story.phase)
-        if story.phase == "queued" and story.pushed_sha is None:
-            return Status.of(story).milestone  # the comment comes when work starts
-        await self._show_comment(story)
-        if story.phase != "ready-for-review":  # the step wrote that one; now it is people's to edit
+        name, phase = story.issue.repository, story.phase
+        labels, known = self._labels(name), self._known.pop(issue, _Known())  # a fault forgets it
+        if not story.rest and known.phase != phase:
+            await labels.show(issue.number, phase)
+        if _has_news_for_comment(story):
+            known.comment_id = await self._show_comment(story, known.comment_id)
+        if phase != "ready-for-review":  # the step wrote that one; now it is people's to edit
             await self._show_description(issue)
         if story.rest:
-            await labels.show(issue.number, story.phase)
+            await labels.show(issue.number, phase)
+        else:
+            self._known[issue] = _Known(phase, known.comment_id)
         return Status.of(story).milestone
 
-    async def _show_comment(self, story: Story) -> None:
+    async def _show_comment(self, story: Story, id: int | None) -> int:
         repository, number = self._github.repository(story.issue.repository), story.issue.number
         body = comment.body(story, await self._bus.log.read(story.issue.ref))
+        if id is not None:
+            try:
+                await repository.edit_comment(id, body)
+                return id
+            except GitHubError as error:
+                if error.status != 404:  # somebody deleted it
+                    raise
         ours = state_comment.find(await repository.comments(number), await self._github.login())
         if ours is None:
-            await repository.add_comment(number, body)
-        elif ours.body != body:
+            return await repository.add_comment(number, body)
+        if ours.body != body:
             await repository.edit_comment(ours.id, body)
+        return ours.id
 
     async def _show_description(self, issue: IssueRef) -> None:
-        async with self._describing[issue]:
+        async with self._pull_lock(issue):
             # An older story would undo the step that made it ready.
             story = await self._recall(issue)
             if story.pull and not story.pull.closed:
@@ -182,6 +208,10 @@ class Publisher:
                 pull = await self._github.repository(name).pull(story.pull.number)
                 if pull.state == "open":
                     await self._pulls(name).describe(story, pull)
+
+    def _pull_lock(self, issue: IssueRef) -> asyncio.Lock:
+        """Held while the pull request must stay as it was read."""
+        return self._describing.setdefault(issue, asyncio.Lock())
 
     async def _recall(self, issue: IssueRef) -> Story:
         story = await self._bus.desk.recall("publisher", issue)

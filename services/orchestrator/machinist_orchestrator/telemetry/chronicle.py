@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from itertools import batched
 
 from machinist_events.bus import Bus
+from machinist_events.clock import now_ms
 from machinist_events.issue import IssueRef
 from machinist_events.log import DamagedLogError, Position
 from machinist_events.storage import TELEMETRY
 from machinist_events.streams import Stream
-from machinist_orchestrator.files import now_ms
 from machinist_orchestrator.telemetry.ledger import Entry, Ledger, Measurement
 from machinist_telemetry.outlets import OUTLETS
 from machinist_telemetry.spans import Span

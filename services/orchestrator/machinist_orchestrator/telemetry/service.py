@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import partial
 
 from machinist_events.bus import Bus
+from machinist_events.clock import now_ms
 from machinist_events.leadership import lead
 from machinist_events.outages import OUTAGES
 from machinist_events.queue import WORKERS
 from machinist_events.status import RESTING, label_of
 from machinist_events.story import Phase
-from machinist_orchestrator.files import now_ms
 from machinist_telemetry.context import Scope
 from machinist_telemetry.metrics import ISSUES, QUEUE_AGE, QUEUE_DEPTH
 from machinist_telemetry.outlets import OUTLETS
