@@ -77,12 +77,16 @@ def test_phoenix_shows_five_processes_as_one_trace_and_the_metrics_fill_the_dash
             "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"{metrics.base_url}/opentelemetry/v1/metrics",
             "OTEL_METRIC_EXPORT_INTERVAL": "500",
         }
-        scene.agents(**TURNS, scribe=Turn(shell=f"echo {PLANTED} fault >&2; false"))
+        # It calls the model too, because a rate needs a series to grow after it has appeared.
+        failing = Turn(shell=f"{TURNS['planner'].shell}\necho {PLANTED} fault >&2; false")
+        scene.agents(**TURNS, scribe=failing)
         processes = [serve(site, service) for service in IN_ORDER]
         scene.issue.add_label(LABEL)
         wait_for(lambda: scene.events("step.failed"))
         scene.agents(**TURNS)
         until_labelled(scene.issue, "ready-for-review")
+        processes[0].says("ready-for-review")
+        wait_for(lambda: is_told(scene))
         stop(*processes)
 
         attempts = len(scene.requested())
@@ -146,6 +150,7 @@ def test_no_question_and_no_error_of_githubs_is_in_the_spans_or_the_collected_lo
         scene.issue.add_label(LABEL)
         until_labelled(scene.issue, "needs-human")
         processes[0].says("needs-human")
+        wait_for(lambda: is_told(scene))
         stop(*processes)
     assert root_of(receiver.spans).attributes["machinist.cause"] == "question"
     assert "422" in {span.attributes.get("error.type") for span in receiver.spans}

@@ -1,8 +1,12 @@
 from copy import replace
+from random import Random
+
+import pytest
 
 from machinist_events import schema as ev
 from machinist_events.issue import Revision
 from machinist_orchestrator.telemetry.ledger import Ledger, Measurement
+from machinist_telemetry.context import Anchor
 from machinist_telemetry.metrics import FINDINGS, OUTCOMES, STAGE_DURATION, STEPS, STRIKES
 from machinist_telemetry.spans import Span
 from tests.core.table import BASE, assigned, raised, ruled
@@ -51,6 +55,44 @@ def test_every_attempt_has_a_span_however_it_ends():
     assert endings == ["paused", "lost", "failed", "withdrawn"]
     assert [total(table, STEPS, ending) for ending in endings] == [1, 1, 1, 1]
     assert root_of(spans).attributes["error.type"] == "fault"
+
+
+def stumble(table, random):
+    """One thing happens, which is most often that a step succeeds."""
+    run, luck = table.run, random.randrange(20)
+    steps = [step for step in run.steps if step.status == "working"]
+    if luck == 0 and run.pushed_sha:
+        head = Revision(random.randbytes(20).hex(), BASE)
+        table.tell(ev.HeadMoved(head=head, previous_sha=run.pushed_sha))
+        table.tell(ev.SlotGranted())
+    elif run.rest:
+        table.assign()
+    elif luck == 1:
+        table.tell(random.choice([ev.Cancelled(actor="ann"), ev.Closed(what="pull request")]))
+    elif steps and luck < 5:
+        table.fail(random.choice(steps).kind, random.choice(["transient", "limit"]))
+    elif steps:
+        table.finish(random.choice(steps).kind)
+    elif run.awaits_checks and run.round.checks is None:
+        table.tell(ev.ChecksReported(sha=run.head.sha, checks=()))
+    else:
+        table.wake()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whatever_happens_each_span_that_a_ticket_can_name_is_made_once(seed):
+    table, random = assigned(), Random(seed)
+    for _ in range(300):
+        stumble(table, random)
+    table.tell(ev.Cancelled(actor="ann"))
+    named = []
+    for event in table.log:
+        if isinstance(event, ev.Assigned):
+            named.append(Anchor.of(run_id := event.run_id))
+        elif isinstance(event, ev.StepRequested):
+            named.append(Anchor.of(run_id, event.step, event.attempt))
+    made = [each.span_id for each in entries(table, Span) if "stage" not in each.name]
+    assert sorted(made) == sorted({each.span_id for each in named})
 
 
 def test_the_stages_add_up_to_the_assignment():
