@@ -5,12 +5,13 @@ from copy import replace
 import pytest
 
 from machinist_events import schema as ev
-from machinist_events.issue import Found, Revision
+from machinist_events.issue import Check, Found, Revision
 from machinist_events.steps import REVIEWERS, Change, Conflicted, Overtaken
-from tests.core.table import BASE, ISSUE, PULL, assigned, gated, policy, raised
+from tests.core.table import BASE, ISSUE, PULL, Table, assigned, gated, policy, raised
 from tests.core.test_rules import REMARK, THEIRS, checks, recovered, rested
 
 CANCEL = ev.Cancelled(actor="a")
+CLOSED = replace(PULL, closed=True)
 ANOTHER = Revision("f" * 40, BASE)
 
 
@@ -239,3 +240,103 @@ def test_a_head_keeps_its_baseline_when_the_base_moves():
     table.tell(CANCEL)
     table.assign(base_sha="c")
     assert "gate" in table.working
+
+
+def test_the_closed_pull_request_of_a_deleted_branch_is_not_taken_up():
+    table = Table()
+    for _ in range(2):
+        table.assign(found=Found(pull=CLOSED))
+        assert (table.working, table.run.pull) == ({"planner", "baseline"}, None)
+        table.tell(CANCEL)
+
+
+def test_a_closed_pull_request_stops_an_issue_that_had_no_head():
+    table = assigned()
+    table.tell(CANCEL)
+    table.assign(found=Found(head=THEIRS, pull=CLOSED))
+    assert rested(table) == ("needs-human", "closed")
+
+
+@pytest.mark.parametrize(("strikes", "repairs", "repairs_max"), [(1, 0, 0), (1, 1, 1), (2, 1, 1)])
+def test_recovering_interrupted_work_grants_nothing_under_few_strikes(
+    strikes, repairs, repairs_max
+):
+    assert recovered(repairs, strikes=strikes).run.repairs_max == repairs_max
+
+
+@pytest.mark.parametrize("label", [None, "needs-human"])
+def test_with_no_head_a_recovery_hands_new_remarks_to_the_planner(label):
+    unstarted = {"branch": None, "pull_request": None, "found": Found()}
+    table = recovered(rested=label, remarks=(REMARK,), **unstarted)
+    assert (table.run.remarks, table.play().run.repairs) == ((REMARK,), 0)
+
+
+def test_a_ready_issue_whose_branch_moved_or_vanished_is_news():
+    for found, phase in [(Found(head=THEIRS, pull=PULL), "verifying"), (Found(), "needs-human")]:
+        table = assigned().play()
+        table.assign(found=found)
+        assert table.run.phase == phase
+
+
+def test_a_retry_does_not_make_it_forget_that_the_checks_had_their_time():
+    table = assigned(expects_checks=True).play(until="gate")
+    table.finish("push")
+    table.finish("open")
+    table.wake()
+    table.fail("gate")
+    table.wake()
+    assert table.play(until="scribe").working == {"scribe"}
+
+
+def test_a_push_is_withdrawn_once_it_would_start_ci_unreviewed():
+    table = assigned().play(until="push")
+    table.tell(ev.Resumed(job=None, policy=policy(push_starts_ci=True)))
+    assert table.working == {"gate", *REVIEWERS}
+
+
+def test_attempts_are_numbered_from_one_and_leave_no_timer_behind():
+    table, attempts = assigned(), []
+    for _ in range(2):
+        attempts.append(table.report("planner")["attempt"])
+        table.fail("planner")
+        table.wake()
+    assert (attempts, table.run.elapsed) == ([1, 2], frozenset())
+
+
+def test_an_attempt_under_way_may_finish_though_fewer_are_now_allowed():
+    table = assigned()
+    table.fail("planner")
+    table.wake()
+    table.tell(ev.Resumed(job=None, policy=policy(attempts_max=1)))
+    assert "planner" in table.working
+
+
+def test_a_signed_commit_that_is_not_pushed_is_kept():
+    table = assigned(signs_commits=True).play(until="push")
+    table.tell(CANCEL)
+    table.assign()
+    assert "push" in table.working
+
+
+def test_with_one_strike_an_assignment_of_work_that_exists_still_allows_a_repair():
+    table = assigned(strikes=1).play()
+    table.assign(found=on_github(table, head=THEIRS))
+    assert table.play(gate=gated(1)).run.repairs == 1
+    assert recovered(rested="needs-human", remarks=(REMARK,), strikes=1).play().run.repairs == 1
+
+
+def test_the_checks_time_to_start_runs_from_when_the_commit_is_in_a_pull_request():
+    table = assigned(expects_checks=True).play(until="open")
+    assert not table.run.timers
+    checks(table.play(), "failed")
+    table.finish("fixer")
+    assert not table.run.timers
+    table.play()
+    assert set(table.run.timers) == {"checks-grace-2-run_0", "checks-deadline-2-run_0"}
+
+
+def test_one_check_that_has_not_started_gets_its_time_though_another_has_passed():
+    table = assigned(expects_checks=True).play()
+    both = (Check(name="a", status="passed"), Check(name="b", status="not-started"))
+    table.tell(ev.ChecksReported(sha=table.run.head.sha, checks=both))
+    assert not table.working

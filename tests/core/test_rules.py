@@ -31,8 +31,8 @@ def checks(table, status, **more):
     return table.tell(ev.ChecksReported(sha=table.run.head.sha, checks=reported))
 
 
-def recovered(repairs=0, rested=None, remarks=(), found=None, **marks):
-    table = Table()
+def recovered(repairs=0, rested=None, remarks=(), found=None, strikes=3, **marks):
+    table = Table(strikes=strikes)
     fields = {"branch": ISSUE.branch, "pull_request": 2, "repairs": repairs, "log_head": "h"}
     found = found or Found(head=THEIRS, pull=PULL)
     bookmark = Bookmark(**fields | marks)
@@ -107,6 +107,7 @@ def test_faults_are_retried_with_back_off_then_block_and_never_strike():
     assert table.fail("gate")[0].wake_at_ms == 1000
     table.wake()
     assert table.tell(ev.StepLost(**table.report("gate")))[0].wake_at_ms == 3000
+    assert {step.fault.kind for step in table.run.steps if step.fault} == {"transient"}
     table.wake()
     table.finish("reviewer.style")
     table.fail("gate")
@@ -248,7 +249,7 @@ def test_a_check_that_never_ends_blocks():
     table.wake()
     assert table.run.rest is None
     table.wake()
-    assert rested(table) == ("blocked", "checks")
+    assert (rested(table), table.run.elapsed) == (("blocked", "checks"), frozenset())
 
 
 @pytest.mark.parametrize(
@@ -266,7 +267,7 @@ def test_a_merge_after_ready_is_recorded_and_sealed():
     assert [type(d) for d in table.tell(ev.Closed(what="pull request", merged_by="m"))] == [
         ev.Sealed
     ]
-    assert table.run.phase == "ready-for-review"
+    assert (table.run.phase, table.run.halt) == ("ready-for-review", None)
 
 
 @pytest.mark.parametrize(
@@ -330,7 +331,7 @@ def test_a_rival_pull_request_holds_the_work_until_a_writer_speaks():
 def test_a_conflict_goes_to_the_fixer_within_the_allowance_even_after_ready():
     table = assigned(strikes=2).play(until="ready")
     table.finish("ready", Conflicted("c"))
-    assert (table.working, table.run.phase) == ({"fixer"}, "building")
+    assert (table.working, table.run.phase, table.run.prose) == ({"fixer"}, "building", None)
     assert (rested(table.play()), len(table.run.rounds)) == (("ready-for-review", "ready"), 2)
 
     table.tell(ev.BaseConflicted(sha=table.run.head.sha, base_sha="d"))

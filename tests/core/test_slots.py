@@ -32,3 +32,9 @@ def test_a_busy_repository_does_not_starve_a_quiet_one():
 
 def test_priority_comes_first():
     assert turns(("a/a", 3), ("a/b", 2), ("a/a", 0), ("a/a", 0), slots=1) == [2, 3, 1, 0]
+
+
+def test_an_issue_at_rest_holds_no_slot():
+    resting, queued = (replace(WORKING, label=f"machinist:{x}") for x in ("blocked", "queued"))
+    statuses = {IssueRef("a/a", 1): resting, IssueRef("a/a", 2): queued}
+    assert next_in_line(statuses, 1, {}) == IssueRef("a/a", 2)

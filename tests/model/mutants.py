@@ -70,6 +70,8 @@ def _code_in(node, place):
     match node:
         case ast.Assert() | ast.TypeAlias() | ast.arguments() | ast.Raise():
             return
+        case ast.Expr(value=ast.Call(func=ast.Name(id="assert_never"))):
+            return
         case ast.FunctionDef():
             place, children = f"{place.partition('.')[0]}.{node.name}", node.body
         case ast.ClassDef():

@@ -11,6 +11,7 @@ from importlib import import_module
 from itertools import product
 from pathlib import Path
 from pkgutil import iter_modules
+from tempfile import TemporaryDirectory
 
 from tests import core
 from tests.model.mutants import mutants
@@ -25,8 +26,6 @@ EQUIVALENT = {
     for group in tomllib.loads(Path(__file__).with_name("equivalent.toml").read_text())["group"]
     for name in group["mutants"]
 }
-
-_CPU_S_MAX = 90
 
 
 def _search(scopes):
@@ -50,25 +49,27 @@ def _cases(mark):
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
+# Each with the CPU-seconds after which it is taken never to end: ten times what it needs, or more.
 _CHECKS = {
-    "scenarios": _scenarios,
-    "exhaustive check": lambda: _search(QUICK[:1]),
-    "long paths": lambda: [wander(EVERY_POLICY, seed) for seed in range(QUICK_PATHS)],
-    "wider exhaustive check": lambda: _search(QUICK[1:]),
+    "scenarios": (_scenarios, 3),
+    "exhaustive check": (lambda: _search(QUICK[:1]), 20),
+    "long paths": (lambda: [wander(EVERY_POLICY, seed) for seed in range(QUICK_PATHS)], 20),
+    "wider exhaustive check": (lambda: _search(QUICK[1:]), 120),
 }
 _EXIT_CODES = {name: code for code, name in enumerate(_CHECKS, 10)}
-_FATES = {0: "survived", -signal.SIGPROF: "out of time"} | {
+_FATES = {0: "survived", -signal.SIGPROF: "killed for never ending"} | {
     code: f"killed by the {name}" for name, code in _EXIT_CODES.items()
 }
 
 
 def _face(mutant, checks):
-    signal.setitimer(signal.ITIMER_PROF, _CPU_S_MAX)
     for name in checks:
+        check, cpu_s_max = _CHECKS[name]
+        signal.setitimer(signal.ITIMER_PROF, cpu_s_max)
         try:
             if mutant and name == checks[0]:
                 mutant.install()
-            _CHECKS[name]()
+            check()
         except Exception:
             sys.exit(_EXIT_CODES[name])
 
@@ -92,15 +93,22 @@ def main():
     chosen = [each for each in mutants() if any(text in each.name for text in args.texts or [""])]
     if not chosen:
         return "No mutant's name holds any of those texts."
-    if fate_of(None, args.by) != "survived":
-        return "The checks fail with no mutant. Mend that first."
+    with TemporaryDirectory() as cache:
+        # The run with no mutant compiles the checks for all the others. A mutant is never cached.
+        sys.pycache_prefix, sys.dont_write_bytecode = cache, False
+        if fate_of(None, args.by) != "survived":
+            return "The checks fail with no mutant. Mend that first."
+        return _try_each(chosen, args.by, is_verbose=bool(args.texts))
+
+
+def _try_each(chosen, checks, is_verbose):
     started, fates, faults = time.monotonic(), Counter(), 0
     for mutant in chosen:
-        fate, is_equivalent = fate_of(mutant, args.by), mutant.name in EQUIVALENT
+        fate, is_equivalent = fate_of(mutant, checks), mutant.name in EQUIVALENT
         is_due = fate == "survived" if is_equivalent else fate.startswith("killed")
         fates["equivalent" if is_equivalent and is_due else fate] += 1
         faults += not is_due
-        if args.texts or not is_due:
+        if is_verbose or not is_due:
             print(f"{fate}{', listed as equivalent' * is_equivalent}: {mutant.name}", flush=True)
     tally = ", ".join(f"{count} {fate}" for fate, count in fates.most_common())
     print(f"{len(chosen)} mutants in {time.monotonic() - started:.0f} s: {tally}")

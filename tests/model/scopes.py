@@ -13,6 +13,14 @@ class Scope(Struct, frozen=True):
     policies: tuple
     twin_every: int = 8  # one state in so many is compared with another of its shape
 
+    def __str__(self):
+        free = f"any {' and '.join(self.free)}, " if self.free else ""
+        varied = (
+            f"{key} {'/'.join(sorted({str(getattr(each, key)).lower() for each in self.policies}))}"
+            for key in ("strikes", "attempts_max", "push_starts_ci", "expects_checks")
+        )
+        return f"{free}surprises up to {self.surprises}; {', '.join(varied)}"
+
 
 def policies(strikes=(3,), ci=(False, True), checks=(False, True), attempts=3):
     return tuple(
@@ -30,7 +38,18 @@ QUICK = (
     Scope((), 1, policies(), twin_every=1),
     Scope((), 2, policies(strikes=(1,), attempts=1, **_PLAIN)),
     Scope(("results", "people"), 0, policies(**_STRICT)),
-    Scope(("order", "checks"), 0, policies()),
+    Scope(("order", "checks"), 0, policies(ci=(True,))),
     Scope(("order", "verdicts"), 0, policies(strikes=(2,), ci=(True,), checks=(False,))),
     Scope(("faults",), 0, policies(attempts=2, ci=(True,), checks=(False,))),
+)
+
+DEEP_PATHS = 500
+DEEP = (
+    Scope((), 2, policies(strikes=(1, 2, 3)), twin_every=2),
+    Scope((), 3, policies(strikes=(2,), attempts=2, **_STRICT)),
+    Scope(("order",), 1, policies(), twin_every=1),
+    Scope(("order", "verdicts"), 0, policies(checks=(False,))),
+    Scope(("order", "checks", "results", "people"), 0, policies(**_STRICT)),
+    Scope(("order", "faults"), 0, policies(attempts=2, ci=(True,), checks=(False,))),
+    Scope(("assignments", "resumptions"), 0, policies(strikes=(2,), **_PLAIN)),
 )

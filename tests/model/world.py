@@ -126,7 +126,7 @@ def noise(ledger):
     yield ev.ChecksReported(sha="an old commit", checks=(_PASSED,))
     if ledger.head:
         yield ev.HeadMoved(head=Revision(ledger.head.sha, BASE), previous_sha=ledger.pushed)
-    if ledger.head and (ledger.judged or not ledger.is_pushed):
+    if ledger.head and (ledger.rest or ledger.judged or not ledger.is_pushed):
         yield ev.ChecksReported(sha=ledger.head.sha, checks=(_FAILED, _PASSED))
     if ledger.slot or ledger.rest:
         yield ev.SlotGranted()
