@@ -13,14 +13,14 @@ from tests.model.diagram import PAGE, redrawn
 from tests.model.mutants import mutants
 from tests.model.mutation import EQUIVALENT
 from tests.model.paths import CounterexampleError, wander
-from tests.model.scopes import EVERY_POLICY, QUICK, QUICK_PATHS
+from tests.model.scopes import EVERY_POLICY, QUICK, QUICK_PATHS, Scope, policies
 from tests.model.search import Search
 from tests.model.shape import shape_of
 
 FATAL = [
     "admit.accepts: drop and run.is_current(id, attempt)",
     "head._unverified: drop round=None",
-    "pipeline._repair: run.repairs < run.repairs_max -> run.repairs <= run.repairs_max",
+    "pipeline._allowance: run.policy.strikes - 1 -> run.policy.strikes + 1",
     "pipeline._verification: if current.gate is None -> False",
     "pipeline._grounds: if current.failed_checks -> False",
     "pipeline._publication: if not run.policy.push_starts_ci -> True",
@@ -47,7 +47,7 @@ def test_a_reduction_that_hides_what_decides_is_found_out_and_the_path_is_told()
     def without_the_allowance(run, ledger):
         return shape_of(replace(run, repairs_max=run.repairs), replace(ledger, repairs_left=0))
 
-    scope = replace(QUICK[0], policies=QUICK[0].policies[:1])
+    scope = Scope(("people",), 0, policies(strikes=(2,), ci=(False,), checks=(False,)), 1)
     with pytest.raises(CounterexampleError, match=r"act alike.*\n +1\. (issue|state)\."):
         Search(scope, without_the_allowance).run()
 
