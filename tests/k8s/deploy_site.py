@@ -81,8 +81,8 @@ class Site:
         self.settle()
 
     def settle(self, *workloads):
-        for each in workloads or ("statefulset/nats", *(f"deployment/{s}" for s in SERVICES)):
-            self.kubectl("rollout", "status", each, f"--timeout={PATIENCE_S}s")
+        workloads = workloads or ("statefulsets,deployments",)
+        self.kubectl("rollout", "status", *workloads, f"--timeout={PATIENCE_S}s")
 
     def provide_disks(self):
         for node in range(NATS_NODES[self.overlay]):
@@ -146,12 +146,16 @@ class Site:
                     return stream["cluster"]
         return {}
 
+    def stop_the_services(self):
+        self.kubectl("scale", "deployments", "--all", "--replicas=0")
+        ours = "--selector=app.kubernetes.io/name=machinist"
+        self.kubectl("wait", "--for=delete", "pods", ours, f"--timeout={PATIENCE_S}s")
+
     def replace_the_disks(self):
         self.kubectl("scale", "statefulset/nats", "--replicas=0")
         self._remove_disks()
         self.provide_disks()
         self.kubectl("scale", "statefulset/nats", f"--replicas={NATS_NODES[self.overlay]}")
-        self.settle("statefulset/nats")
 
     def _remove_disks(self):
         self.kubectl("delete", "persistentvolumeclaims", "--all")

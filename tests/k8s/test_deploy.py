@@ -73,7 +73,7 @@ def finish(site, issue):
 
     output(site, "replay", issue.url, "--verify", "--key=secrets/seal.pem")
     events = [json.loads(line) for line in output(site, "export", issue.url).splitlines()]
-    print(*events, sep="\n")
+    print(output(site, "replay", issue.url).decode())
     assert events[-1]["type"] == "log.sealed"
     assert [event["type"] for event in events].count("issue.assigned") == 1
     kinds = {event["step"]: event["kind"] for event in events if event["type"] == "step.requested"}
@@ -134,12 +134,11 @@ class TestSmall:
             too_soon = site.machinist("restore", "-", stdin=backup)
             assert b"An orchestrator is running" in too_soon.stderr
 
-            site.kubectl("scale", "deployments", "--all", "--replicas=0")
-            until(lambda: not site.pods(*SERVICES))
+            site.stop_the_services()
         site.replace_the_disks()
         site.kubectl("scale", "deployment/restorer", "--replicas=1")
-        site.settle("deployment/restorer")
-        assert site.machinist("export", issue.url, at="restorer").stdout == b""
+        site.settle("statefulset/nats", "deployment/restorer")
+        assert b"no record" in site.machinist("export", issue.url, at="restorer").stderr
         output(site, "restore", "-", stdin=backup, at="restorer")
         site.apply()
 
