@@ -45,6 +45,13 @@ test-k8s: ## Build the image, start a cluster, deploy, and take issues to ready;
 	$(PROVIDE) dev agents programs
 	exec $(BIN)/pytest tests/k8s $(value ARGS)
 
+soak: ## The deep check of the state machine, mutants, 10,000 simulated and 200 killed runs
+	$(PROVIDE) dev programs
+	$(BIN)/python -m tests.model --deep
+	$(BIN)/python -m tests.model.mutation
+	$(BIN)/python -m tests.simulation --runs 10000
+	$(BIN)/python -m tests.crashes --runs 200
+
 lint: ## Check format, style, types and layers
 	$(PROVIDE) dev
 	$(BIN)/ruff format --check

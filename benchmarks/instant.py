@@ -59,8 +59,8 @@ async def perform(order: Order) -> steps.Result:
 
 
 class Driver:
-    def __init__(self, home: Home, bus: Bus) -> None:
-        self.home, self.bus = home, bus
+    def __init__(self, home: Home, bus: Bus, orchestrator_pid: int) -> None:
+        self.home, self.bus, self.orchestrator_pid = home, bus, orchestrator_pid
         self.tasks = asyncio.TaskGroup()
         self._rested: dict[IssueRef, asyncio.Future[str]] = {}
 
@@ -102,11 +102,11 @@ async def _work(home: Home) -> None:
 
 
 @contextmanager
-def _process(module: list[str], env: dict[str, str]) -> Iterator[None]:
+def _process(module: list[str], env: dict[str, str]) -> Iterator[int]:
     command = [sys.executable, "-m", *module]
     with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process:
         try:
-            yield
+            yield process.pid
         finally:
             process.kill()
 
@@ -117,9 +117,9 @@ async def plant(slots: int) -> AsyncIterator[Driver]:
         Path(folder, "config.toml").write_text(f"[server]\nmax_concurrent_jobs = {slots}")
         home, env = Home(Path(folder), Settings()), os.environ | {"MACHINIST_HOME": folder}
         async with home.bus(None) as bus:
-            for module in (["machinist_cli", "serve", "orchestrator"], [__spec__.name]):
-                processes.enter_context(_process(module, env))
-            async with bus.listening((driver := Driver(home, bus)).hear), driver.tasks:
+            pid = processes.enter_context(_process(["machinist_cli", "serve", "orchestrator"], env))
+            processes.enter_context(_process([__spec__.name], env))
+            async with bus.listening((driver := Driver(home, bus, pid)).hear), driver.tasks:
                 yield driver
             processes.close()
 

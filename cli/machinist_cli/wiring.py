@@ -69,7 +69,8 @@ class Plant:
     def crew(
         self, worker: Worker, perform: Callable[[Order], Awaitable[Result]], slots: int
     ) -> Crew:
-        return Crew(self.bus, worker, perform, self._scrub, slots)
+        is_clustered = self.home.settings.nats.replicas > 1
+        return Crew(self.bus, worker, perform, self._scrub, slots, is_clustered=is_clustered)
 
     def _scrub(self, text: str) -> str:
         return cut(self.secrets.redact(plain(text)), _FAULT_BYTES_MAX, keep="ends")

@@ -79,8 +79,8 @@ def _told(event: ev.Event | Stranger | None) -> list[str]:
             return [event.timer]
         case ev.ChecksReported():
             return [_listed(f"{each.name} {each.status}" for each in event.checks)]
-        case ev.Closed(what=what, merged_by=merger):
-            return [f"the {what} was {f'merged by {merger}' if merger else 'closed'}"]
+        case ev.Closed():
+            return [_ending(event)]
         case ev.Cancelled():
             return [f"by {event.actor}"]
         case _:
@@ -101,12 +101,18 @@ def _result(result: results.Result) -> list[str]:
         case results.Tested(trial=trial):
             ends = (f"`{run.command}` {'passed' if run.passed else 'failed'}" for run in trial.runs)
             return [_listed(ends), *_findings(result.findings)]
+        case results.Gone():
+            return [_ending(result)]
         case results.Pushed():
             return [f"pushed {result.sha}"]
         case results.Opened():
             return [result.pull.url]
         case _:
             return [str(result.__struct_config__.tag)]
+
+
+def _ending(end: ev.Closed | results.Gone) -> str:
+    return f"the {end.what} was {f'merged by {end.merged_by}' if end.merged_by else 'closed'}"
 
 
 def _findings(findings: Iterable[results.Finding]) -> Iterator[str]:

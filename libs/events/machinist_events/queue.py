@@ -5,7 +5,7 @@ enqueueing it again does nothing, and the unacknowledged message is the worker's
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import get_args
@@ -128,14 +128,15 @@ class Queue:
                 return consumer.num_pending or 0, oldest.time.timestamp() * 1000
         return 0, None
 
-    async def leases(self, worker: Worker) -> AsyncGenerator[Lease]:
+    async def leases(self, worker: Worker, *, is_clustered: bool = False) -> AsyncGenerator[Lease]:
         """Take one step each time that the caller asks, never ahead of it."""
         puller = await self._js.pull_subscribe_bind(self._consumer(worker), _NAME)
         async with leaving(puller):
             while True:
                 with suppress(*OUTAGES):  # which include a poll that found nothing
                     while True:
-                        for message in await puller.fetch(timeout=_POLL_S):
+                        poll = puller.fetch(timeout=_POLL_S)
+                        for message in await (_to_its_end(poll) if is_clustered else poll):
                             yield Lease(msgspec.json.decode(message.data, type=Ticket), message)
                 await asyncio.sleep(_BACK_OFF_S)
 
@@ -144,3 +145,15 @@ class Queue:
 
     def _consumer(self, worker: Worker) -> str:
         return f"{self._lane.replace('/', '+')}+{worker}"
+
+
+async def _to_its_end(poll: Awaitable[list[Msg]]) -> list[Msg]:
+    """A cluster keeps a poll open after its sender has left, and would lease a step to nobody."""
+    polling = asyncio.ensure_future(poll)
+    try:
+        return await asyncio.shield(polling)
+    except asyncio.CancelledError:
+        with suppress(*OUTAGES):
+            for message in await polling:
+                await message.ack()  # the sweep will queue the same attempt again
+        raise

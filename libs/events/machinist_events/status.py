@@ -17,6 +17,9 @@ def label_of(phase: Phase) -> str:
     return f"machinist:{phase}"
 
 
+_RESTING_LABELS = frozenset(map(label_of, RESTING))
+
+
 class CheckStatus(Struct, frozen=True):
     name: str
     passed: bool
@@ -60,7 +63,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
     @property
     def resting(self) -> bool:
-        return self.label in map(label_of, RESTING)
+        return self.label in _RESTING_LABELS
 
     @property
     def is_under_way(self) -> bool:

@@ -130,6 +130,7 @@ class Conflicted(_Result, frozen=True, tag="conflicted"):
 
 class Gone(_Result, frozen=True, tag="gone"):
     what: Closable
+    merged_by: str | None = None
 
 
 type Result = (

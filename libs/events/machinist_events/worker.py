@@ -41,6 +41,7 @@ class Crew:
     scrub: Callable[[str], str]  # makes the cause of a fault fit for the log
     slots: int
     lease_s: float = LEASE_S
+    is_clustered: bool = False
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -48,7 +49,8 @@ class Crew:
                 tasks.create_task(self._fill_a_slot())
 
     async def _fill_a_slot(self) -> None:
-        async with aclosing(self.bus.queue.leases(self.worker)) as leases:
+        leases = self.bus.queue.leases(self.worker, is_clustered=self.is_clustered)
+        async with aclosing(leases):
             async for lease in leases:
                 with lease.traced(self.worker):
                     await self._hold(lease)

@@ -19,7 +19,7 @@ async def tolerating[T](what: object, work: Awaitable[T]) -> T | None:
     try:
         return await work
     except (FaultError, *OUTAGES) as error:
-        _logger.warning("%s: %s", what, str(error) or repr(error))
+        _logger.warning("could not look at %s: %s", what, error if str(error) else repr(error))
     except Exception as error:
         _logger.exception("%s: unexpected %r", what, error)
     return None

@@ -46,8 +46,10 @@ def _parts(story: Story, log: Page, quote_bytes: int) -> Iterator[Markdown]:
     yield render(t"\n#### Decisions\n\n| UTC | Decision | Reason |\n|---|---|---|")
     yield from _decisions(log.events, max(quote_bytes // 10, 200))
     last = log.events[-1]
-    sealed = f", sealed by the key {fingerprint(last.key)}" if isinstance(last, ev.Sealed) else ""
-    yield render(t"\n<sub>Event log: {last.seq} events, head {bookmark.log_head}{sealed}</sub>")
+    told = t"Event log: {last.seq} events, head {bookmark.log_head}"
+    if isinstance(last, ev.Sealed):
+        told += t", sealed by the key {fingerprint(last.key)}"
+    yield render(t"\n<sub>" + told + t"</sub>")
 
 
 def _standing(story: Story) -> Iterator[Markdown]:

@@ -73,7 +73,7 @@ class Publisher:
         async with self._pull_lock(story.issue.ref):
             closed, pull = await closure_of(repository, story)
             if closed:
-                return Gone(closed.what)
+                return Gone(closed.what, closed.merged_by)
             if order.step.kind == "open":
                 pull = await self._pulls(name).open(story)
                 return Opened(pull.for_the_log)

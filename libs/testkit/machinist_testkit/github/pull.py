@@ -44,6 +44,7 @@ class PullRequest(Issue):
         self.head_sha = fork_sha or repository.branches[branch]
         self.base_sha = repository.branches[base]
         self.merge_sha: str | None = None
+        self.merged_by: str | None = None
         self.reviews: list[Review] = []
         self.threads: list[Thread] = []
 
@@ -94,6 +95,7 @@ class PullRequest(Issue):
             git, parents = self.repository.git, [self.base_sha, self.head_sha]
             tree = git.text("merge-tree", "--write-tree", *parents)
             self.merge_sha = git.commit(tree, parents, f"Merge pull request #{self.number}", by)
+            self.merged_by = by
             for finished in (self, *self.closes):
                 finished.close()
             self.repository.force_push(self.base, self.merge_sha)

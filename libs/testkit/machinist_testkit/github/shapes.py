@@ -225,7 +225,7 @@ def pull(item: PullRequest) -> Json:
         **asdict(comparison),
         "mergeable_state": "clean" if comparison.mergeable else "dirty",
         "merged": item.merged,
-        "merged_by": None,
+        "merged_by": user(item.world, item.merged_by) if item.merged_by else None,
         "maintainer_can_modify": False,
         "comments": len(item.comments),
         "review_comments": sum(len(thread.comments) for thread in item.threads),

@@ -1,0 +1,121 @@
+"""From a webhook to ready on a running server, beside a serial shell script that does the same.
+
+The agents are instant, the sandbox is bubblewrap, pacing is off, and GitHub is the test kit's.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+from benchmarks.timing import command, judge, side_by_side
+from machinist_testkit.github.fake import FakeGitHub
+from tests.managed.conftest import LABEL, Site
+from tests.scene import Scene
+
+TIMES = 7
+AGENT = """#!/bin/sh
+[ $MACHINIST_ROLE = implementer ] && echo hi > greeting.txt
+echo '{"plan":"'$(date +%s%N)'","acceptance_criteria":[],"summary":"s","findings":[],' \\
+  '"title":"t","body":"b"}' > $MACHINIST_OUTPUT
+"""
+SANDBOX = (
+    "bwrap --unshare-all --die-with-parent --ro-bind /usr /usr --symlink usr/bin /bin "
+    "--symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev"
+)
+
+
+class Bench:
+    def __init__(self, site: Site) -> None:
+        self.site, self.scene = site, site.scene
+        self.first_agent_s: list[float] = []
+
+    def through_machinist(self) -> None:
+        issue = self.scene.issue = self.scene.repo.open_issue("Greet the world", "Say hello.")
+        issue.add_label(LABEL)
+        self.sent_at_ns = time.time_ns()
+        self.site.announce_label(issue)
+        while issue.labels != ["machinist:ready-for-review"]:
+            time.sleep(0.005)
+
+    def through_script(self, wrapper: str) -> None:
+        scene = self.scene
+        env = os.environ | {
+            "API": scene.github.api_url,
+            "TOKEN": scene.github.token,
+            "REPOSITORY": scene.repo.full_name,
+            "CLONE_URL": scene.repo.clone_url,
+            "ISSUE": str(scene.repo.open_issue("Greet the world", "Say hello.").number),
+            "AGENT": str(scene.folder / "agent"),
+            "SANDBOX": wrapper,
+        }
+        script = Path(__file__).with_name("serial.sh")
+        subprocess.run(["bash", script], env=env, check=True, stdout=subprocess.DEVNULL)
+
+    def until_first_agent_s(self) -> float:
+        """The planner answers with the time at which it ran."""
+        self.through_machinist()
+        [plan] = [e for e in self.scene.events("step.succeeded") if e["step"].endswith("planner")]
+        return (int(plan["result"]["plan"]) - self.sent_at_ns) / 1e9
+
+    def calls(self) -> tuple[int, int]:
+        """Writes and all requests to the API. Git's own traffic is not counted against it."""
+        before = len(self.scene.github.exchanges)
+        self.through_machinist()
+        requests = [each.request for each in self.scene.github.exchanges[before:]]
+        to_api = [each for each in requests if ".git/" not in each.path]
+        is_query = [each.path == "/graphql" and b"mutation" not in each.body for each in to_api]
+        return sum(each.method != "GET" for each in to_api) - sum(is_query), len(to_api)
+
+
+def measure(bench: Bench) -> bool:
+    print(
+        "The first issue of a repository without labels: {} writes, {} requests".format(
+            *bench.calls()
+        )
+    )
+    writes, requests = bench.calls()
+    ours_s, plain_s, boxed_s = side_by_side(
+        bench.through_machinist,
+        lambda: bench.through_script(""),
+        lambda: bench.through_script(SANDBOX),
+        times=TIMES,
+    )
+    first_s = median(bench.until_first_agent_s() for _ in range(TIMES))
+    agent, env = bench.scene.folder / "agent", os.environ | {"MACHINIST_OUTPUT": "/dev/null"}
+    bare = command(*SANDBOX.split(), "--ro-bind", agent, "/agent", "/agent", env=env)
+    [bare_s] = side_by_side(bare, times=30)
+    scripts = f"{ours_s:.2f} s and {plain_s:.2f} s; {boxed_s:.2f} s if the script sandboxes"
+    starts = f"{first_s * 1000:.0f} ms and {bare_s * 1000:.0f} ms"
+    return all(
+        [
+            judge("GitHub writes for a clean issue", writes, 18),
+            judge("GitHub requests for a clean issue", requests, 45),
+            judge("Webhook to ready, over a serial script", ours_s / plain_s, 1.5, scripts),
+            judge(
+                "Webhook to first agent, over a bare sandboxed start", first_s / bare_s, 5, starts
+            ),
+        ]
+    )
+
+
+def main() -> bool:
+    with FakeGitHub() as github, tempfile.TemporaryDirectory() as folder:
+        site = Site(scene := Scene(github, Path(folder), "bubblewrap"))
+        (scene.folder / "agent").write_text(AGENT)
+        site.configure(every="10s", repositories=scene.repo.full_name)
+        try:
+            with httpx.Client(trust_env=False) as site.http:
+                site.start()
+                return measure(Bench(site))
+        finally:
+            scene.close()
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
