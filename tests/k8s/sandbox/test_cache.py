@@ -14,6 +14,5 @@ globals().update(
         "new_dependency",
         "last_ones_downloads",
         "failed_setup",
-        "cannot_run_twice",
     )
 )

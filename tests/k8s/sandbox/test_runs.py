@@ -8,7 +8,7 @@ import pytest
 from machinist_testkit.agent.player import PLAIN_ANSWERS
 from tests.real.test_agent_programs import put_on_path
 from tests.real.vendors import KEY, answer, serving
-from tests.scene import Scene
+from tests.scene import Scene, wait_for
 
 
 @pytest.fixture
@@ -32,6 +32,7 @@ def write_shell_agent(path):
     path.write_text(f'#!/bin/sh\ncase $MACHINIST_ROLE in\n{cases}esac > "$MACHINIST_OUTPUT"\n')
 
 
+@pytest.mark.timeout(480)
 def test_claude_code_works_in_an_image_without_python_and_never_sees_its_key(
     scene, namespace, lean_image
 ):
@@ -40,7 +41,9 @@ def test_claude_code_works_in_an_image_without_python_and_never_sees_its_key(
     write_shell_agent(scene.folder / "agent")
     scene.configure(f'{namespace.toml()}[roles.implementer]\nexecutor = "claude"\n')
     with serving(scene, implement) as model:
-        scene.run().exits(0)
+        run = scene.run()
+        wait_for(lambda: run.popen.poll() is not None, timeout_s=450)  # it takes fifteen pods
+        run.exits(0)
 
     assert scene.repo.files(scene.branch)["greeting.txt"] == "hello, world\n"
     assert (scene.issue.labels, scene.pull.draft) == (["machinist:ready-for-review"], False)

@@ -16,6 +16,6 @@ globals().update(
         "programs_are_brought_in",
     )
     | borrow(test_collect, "loose_edits", "keeps_the_size", "what_setup_did", "nothing_planted")
-    | borrow(test_switch, "keeps_what_setup_made", "bytecode", "links_that_a_command_left")
-    | borrow(test_services, "awaited_past_its_open_port", "never_listens", "cannot_serve")
+    | borrow(test_switch, "keeps_what_setup_made", "bytecode")
+    | borrow(test_services, "awaited_past_its_open_port", "cannot_serve")
 )
