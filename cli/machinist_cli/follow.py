@@ -92,7 +92,13 @@ class Follower:
 
     async def until_shown(self) -> Fault | None:
         """Wait until the issue rests and GitHub shows it; if GitHub would not, say why."""
-        return (await self.until(self.final_receipt)).fault
+        return (await self.until(self._lasting_receipt)).fault
+
+    async def _lasting_receipt(self) -> Receipt | None:
+        """A server looks again by itself. Under `run`, nobody would be left to."""
+        receipt = await self.final_receipt()
+        is_in_doubt = receipt and receipt.recheck_ms and self.run and not self.run.job
+        return None if is_in_doubt else receipt
 
     async def final_receipt(self) -> Receipt | None:
         if not (self.run and self.run.rest):

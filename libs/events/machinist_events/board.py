@@ -18,6 +18,7 @@ class Receipt(msgspec.Struct, frozen=True):
 
     milestone: str
     fault: Fault | None = None
+    recheck_ms: int = 0  # when to look again, because an earlier write may still land
 
 
 class Shelf[T]:

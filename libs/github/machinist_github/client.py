@@ -62,6 +62,9 @@ class Repository:
     async def edit_comment(self, id: int, body: str) -> None:
         await self._write("PATCH", f"issues/comments/{id}", {"body": body})
 
+    async def delete_comment(self, id: int) -> None:
+        await self._write("DELETE", f"issues/comments/{id}", None, done_if=404)
+
     async def labels(self) -> list[shapes.Label]:
         return await self.api.pages(f"{self.path}/labels", list[shapes.Label])
 

@@ -19,9 +19,13 @@ def is_marked(comment: Comment, marker: str = "<!-- machinist:") -> bool:
 
 
 def find(comments: Iterable[Comment], login: str, marker: str = MARKER) -> Comment | None:
+    return next(iter(find_all(comments, login, marker)), None)
+
+
+def find_all(comments: Iterable[Comment], login: str, marker: str = MARKER) -> list[Comment]:
     """Anyone can paste the marker, so the author must match as well."""
     ours = (c for c in comments if c.user and c.user.login.casefold() == login.casefold())
-    return next((comment for comment in ours if is_marked(comment, marker)), None)
+    return [comment for comment in ours if is_marked(comment, marker)]
 
 
 def header(bookmark: Bookmark) -> str:

@@ -36,6 +36,7 @@ class File:
     issue: IssueRef
     run: Run | None = None
     rulings: dict[str, Ruling] = field(default_factory=dict)
+    run_ids: set[str] = field(default_factory=set)
     position: Position = field(default_factory=Position)
     # The shell's notes. Losing them only repeats what is safe to repeat.
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -61,6 +62,7 @@ class File:
         if page.events:
             self._advance(page.events, fold(self.run, page.events), page.end)
             self._shown = None
+            self.acted_at_ms = 0  # whoever appended may never have learnt that it landed
         return bool(page.events)
 
     async def record(self, event: ev.Input, key: SealKey, by: Caller | None) -> list[ev.Event]:
@@ -109,6 +111,8 @@ class File:
                 return
 
     def _is_news(self, event: ev.Input) -> bool:
+        if isinstance(event, ev.Assigned) and event.run_id in self.run_ids:
+            return False
         ruling = ruling_in(event)
         return accepts(self.run, event) and not (ruling and ruling.approval.id in self.rulings)
 
@@ -119,4 +123,5 @@ class File:
 
     def _advance(self, events: list[ev.Event], run: Run | None, end: Position) -> None:
         self.rulings |= {each.approval.id: each for each in map(ruling_in, events) if each}
+        self.run_ids |= {each.run_id for each in events if isinstance(each, ev.Assigned)}
         self.run, self.position = run, end

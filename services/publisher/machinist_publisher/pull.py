@@ -19,9 +19,9 @@ class Pulls:
     _has_drafts: bool = field(default=True, init=False)
 
     async def open(self, story: Story) -> Pull:
-        """Look first: an earlier attempt may have landed unheard."""
+        """Look first: an earlier attempt may have landed unheard, and even been closed since."""
         for pull in await self.repository.pulls_from(story.issue.branch):
-            if pull.state == "open":
+            if pull.state == "open" or pull.head.sha == story.pushed_sha:
                 return pull
         try:
             return await self.repository.open_pull(

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from machinist_events.board import Receipt
 from machinist_events.bus import Bus
-from machinist_events.clock import steady_s
+from machinist_events.clock import now_ms, steady_s
 from machinist_events.faults import fault_of
 from machinist_events.issue import IssueRef
 from machinist_events.outages import OUTAGES
@@ -28,6 +28,7 @@ from machinist_github.closure import closure_of
 from machinist_github.errors import GitHubError
 from machinist_github.session import GitHub
 from machinist_publisher import approval, comment
+from machinist_publisher.doubts import Doubts
 from machinist_publisher.labels import Labels
 from machinist_publisher.pull import Pulls
 from machinist_publisher.push import movement, push
@@ -64,10 +65,15 @@ class Publisher:
         self._pulls = cache(lambda name: Pulls(github.repository(name)))
         self._describing = WeakValueDictionary[IssueRef, asyncio.Lock]()
         self._known: dict[IssueRef, _Known] = {}
+        self._doubts = Doubts(takes_over=bus.only is None)
         self._hands = asyncio.Semaphore(_ISSUES_AT_ONCE)
         self._given_up: dict[IssueRef, float] = {}
 
     async def perform(self, order: Order) -> Result:
+        with self._doubts.writing(order.story.issue.ref):
+            return await self._perform(order)
+
+    async def _perform(self, order: Order) -> Result:
         story, name = order.story, order.story.issue.repository
         repository = self._github.repository(name)
         async with self._pull_lock(story.issue.ref):
@@ -76,7 +82,7 @@ class Publisher:
                 return Gone(closed.what, closed.merged_by)
             if order.step.kind == "open":
                 pull = await self._pulls(name).open(story)
-                return Opened(pull.for_the_log)
+                return Opened(pull.for_the_log) if pull.state == "open" else Gone("pull request")
             mirror = await self._mirrors.for_story(story, self._bus.blobs)
             if order.step.kind == "push":
                 return await push(mirror, story)
@@ -131,8 +137,10 @@ class Publisher:
         for back_off_s in _BACK_OFFS_S:
             try:
                 await self.answer_approval(issue)
-                if status and await bus.receipts.get(issue) != Receipt(status.milestone):
-                    await bus.receipts.put(issue, Receipt(await self._show(issue)))
+                if status and (last := await bus.receipts.get(issue)) != Receipt(status.milestone):
+                    if last is None and not (status.resting or status.earlier_jobs):
+                        self._doubts.note_first_showing(issue, status.since_ms)
+                    await bus.receipts.put(issue, await self._show_after(issue, last))
                 self._given_up.pop(issue, None)
                 return
             except OUTAGES:
@@ -153,7 +161,9 @@ class Publisher:
     def _is_due(self, issue: IssueRef, status: Status, receipt: Receipt | None) -> bool:
         if receipt is None or receipt.milestone != status.milestone:
             return True
-        return receipt.fault is not None and not self._has_given_up(issue)
+        if receipt.fault:
+            return not self._has_given_up(issue)
+        return 0 < receipt.recheck_ms <= now_ms()
 
     def _has_given_up(self, issue: IssueRef) -> bool:
         return steady_s() < self._given_up.get(issue, 0)
@@ -165,8 +175,16 @@ class Publisher:
             if await self._bus.rulings.get(issue) == ruling:
                 await self._bus.rulings.forget(issue)
 
-    async def _show(self, issue: IssueRef) -> str:
+    async def _show_after(self, issue: IssueRef, last: Receipt | None) -> Receipt:
+        doubts, looked_ms = self._doubts, now_ms()
+        with doubts.writing(issue):
+            shown = await self._show(issue, afresh=doubts.have_ended(issue, last, looked_ms))
+        return Receipt(shown, recheck_ms=doubts.recheck_ms(issue, last, looked_ms))
+
+    async def _show(self, issue: IssueRef, *, afresh: bool) -> str:
         """Write what differs, a resting label last, and return the milestone that now shows."""
+        if afresh:
+            self._known.pop(issue, None)
         story = await self._recall(issue)
         name, phase = story.issue.repository, story.phase
         labels, known = self._labels(name), self._known.pop(issue, _Known())  # a fault forgets it
@@ -174,7 +192,8 @@ class Publisher:
             await labels.show(issue.number, phase)
         if _has_news_for_comment(story):
             known.comment_id = await self._show_comment(story, known.comment_id)
-        if phase != "ready-for-review":  # the step wrote that one; now it is people's to edit
+        # The step wrote the description of a ready one, and now it is people's to edit.
+        if afresh or phase != "ready-for-review":
             await self._show_description(issue)
         if story.rest:
             await labels.show(issue.number, phase)
@@ -192,9 +211,15 @@ class Publisher:
             except GitHubError as error:
                 if error.status != 404:  # somebody deleted it
                     raise
-        ours = state_comment.find(await repository.comments(number), await self._github.login())
-        if ours is None:
+        comments, login = await repository.comments(number), await self._github.login()
+        found = state_comment.find_all(comments, login)
+        if not found:
             return await repository.add_comment(number, body)
+        ours, *copies = found
+        for copy in copies:  # a write that was taken for lost has landed after all
+            # Under a personal token the login is a person's too, and their own words must stay.
+            if copy.body.startswith(state_comment.MARKER):
+                await repository.delete_comment(copy.id)
         if ours.body != body:
             await repository.edit_comment(ours.id, body)
         return ours.id
@@ -208,6 +233,9 @@ class Publisher:
                 pull = await self._github.repository(name).pull(story.pull.number)
                 if pull.state == "open":
                     await self._pulls(name).describe(story, pull)
+                    is_ready = story.phase == "ready-for-review"
+                    if is_ready and pull.draft and pull.head.sha == story.pushed_sha:
+                        await self._github.repository(name).set_draft(pull, False)
 
     def _pull_lock(self, issue: IssueRef) -> asyncio.Lock:
         """Held while the pull request must stay as it was read."""
