@@ -4,20 +4,33 @@ import asyncio
 import os
 import secrets
 import socket
-from collections.abc import Callable, Coroutine
+import tempfile
 from contextlib import AsyncExitStack, suppress
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlencode
+
+from starlette.types import ASGIApp
 
 from machinist_cli.control_plane import token_file, url_file
 from machinist_cli.home import Home
+from machinist_cli.sockets import listen_on
 from machinist_cli.terminal import say
 from machinist_events.faults import FaultError
 from machinist_intake import web
 from machinist_intake.access import Role, Tokens
 from machinist_intake.service import Intake
+
+
+@dataclass(frozen=True)
+class Front:
+    link: str = field(repr=False)  # whoever follows it is signed in to the console
+    _app: ASGIApp
+    _listener: socket.socket
+    _stopping: asyncio.Event
+
+    async def __call__(self) -> None:
+        await web.serve(self._app, self._listener, self._stopping)
 
 
 def open_front(
@@ -28,12 +41,12 @@ def open_front(
     *,
     is_attended: bool,
     as_role: Role = "operator",
-) -> Callable[[], Coroutine[Any, Any, None]]:
+) -> Front:
     """`is_attended` says that a person reads our output, and no collector of logs."""
     secret = os.environ.get("MACHINIST_WEBHOOK_SECRET", "").strip()
-    tokens, stopping = _tokens(home), asyncio.Event()
+    tokens, stopping = tokens_of(home), asyncio.Event()
     app = web.make_app(intake, tokens, secret, stopping)
-    listener, url = _bind(listen or home.settings.server.listen)
+    listener, url = listen_on(listen or home.settings.server.listen)
     stack.enter_context(listener)
     url_file(home).parent.mkdir(exist_ok=True)
     url_file(home).write_text(url)
@@ -41,47 +54,52 @@ def open_front(
         say(f"Listening on {url}; the API's token is in {token_file(home)}.")
     link = f"{url}/login?{urlencode({'token': tokens.by_role[as_role]})}"
     say(f"Console: {link if is_attended else url}")
-    return partial(web.serve, app, listener, stopping)
+    return Front(link, app, listener, stopping)
 
 
-def _tokens(home: Home) -> Tokens:
-    tokens: dict[Role, str] = {"operator": _token_in(token_file(home))}
+def tokens_of(home: Home) -> Tokens:
+    """A reader's file that is missing and cannot be made, as in a Secret, means no reader."""
+    if not (full := _token_in(token_file(home))):
+        raise FaultError(
+            f"There is no API token in {token_file(home)}, and none can be written there",
+            "Put one there, or correct server.worker_token_file.",
+        )
+    tokens: dict[Role, str] = {"operator": full}
     reader_file = home.settings.server.reader_token_file or home.path / "server/reader.token"
-    with suppress(OSError):  # a read-only Secret without this file means that there is no reader
-        _provide(reader_file)
-    if reader_file.exists() and reader_file.stat().st_size:
-        tokens["reader"] = _token_in(reader_file)
-    if tokens.get("reader") == tokens["operator"]:
+    if (reader := _token_in(reader_file)) == full:
         raise FaultError(
             f"The read-only token in {reader_file} is the same as the full one",
             "Delete the file to get a new one.",
         )
-    return Tokens(frozendict(tokens))
+    return Tokens(frozendict(tokens | {"reader": reader} if reader else tokens))
+
+
+def _token_in(file: Path) -> str | None:
+    with suppress(OSError):
+        _provide(file)
+    if not os.path.lexists(file):
+        return None
+    try:
+        token = file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise FaultError(
+            f"Cannot read the token in {file} ({error})", "Delete the file to get a new one."
+        ) from error
+    if not (token.isascii() and token.isprintable()):  # or no header could carry it
+        raise FaultError(
+            f"The token in {file} is not one line of ASCII", "Delete the file to get a new one."
+        )
+    return token or None
 
 
 def _provide(file: Path) -> None:
-    if not (file.exists() and file.stat().st_size):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch(mode=0o600)
-        file.write_text(secrets.token_urlsafe(32))
-
-
-def _token_in(file: Path) -> str:
-    _provide(file)
-    if not (token := file.read_text(encoding="utf-8-sig").strip()):
-        raise FaultError(f"The API token in {file} is empty", "Delete the file to get a new one.")
-    return token
-
-
-def _bind(listen: str) -> tuple[socket.socket, str]:
-    host, _, port = listen.rpartition(":")
-    try:
-        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-        listener = socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
-    except (OSError, ValueError, OverflowError) as error:
-        raise FaultError(
-            f"Cannot listen on {listen} ({error})", "Give a free HOST:PORT with --listen."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
-    local = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
-    return listener, f"http://{local}:{listener.getsockname()[1]}"
+    """Whole or not at all, and once though several processes start together."""
+    if file.exists():
+        if file.read_bytes().strip():
+            return
+        file.unlink()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
+        draft.write(secrets.token_urlsafe(32))
+        draft.flush()
+        file.hardlink_to(draft.name)

@@ -47,29 +47,29 @@ async def main(arguments: Namespace) -> int:
         )
         ref = IssueRef(story.REPOSITORY, issue.number)
         home = Home(Path(folder, "home"), settings)
-        async with _console(home, listen, github.token) if listen else nullcontext():
+        async with _console(home, listen, github.token) if listen else nullcontext() as link:
             say(f"{ref}: {story.ISSUE_TITLE}")
             run, unshown = await carry_out(home, Request(ref), github.token)
             _print_pull_requests(repository)
             code = conclude(run, unshown)
-            if listen:
+            if link:
                 sys.stdout.flush()
-                say("The console stays open. Press Ctrl-C to end the demo.")
+                say(f"The console stays open until you press Ctrl-C: {link}")
                 with suppress(asyncio.CancelledError):
                     await asyncio.Event().wait()
     return code
 
 
 @asynccontextmanager
-async def _console(home: Home, listen: str, token: str) -> AsyncIterator[None]:
-    """Read-only, because no worker would take on what it assigned."""
+async def _console(home: Home, listen: str, token: str) -> AsyncIterator[str]:
+    """Gives its login link. It is read-only, because no worker would take on what it assigned."""
     async with AsyncExitStack() as stack:
         bus = await stack.enter_async_context(home.bus(None))
         plant = await stack.enter_async_context(open_plant(home, bus, "read", token))
         intake = Intake(plant.reception(), plant.watch())
         front = open_front(home, intake, listen, stack, is_attended=True, as_role="reader")
         async with running((await orchestrator(home, bus)).serve(), front()):
-            yield
+            yield front.link
 
 
 def _print_pull_requests(repository: Repository) -> None:

@@ -12,7 +12,7 @@ from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.issue import IssueRef
 from machinist_github.addresses import issue_in_prompt
 from machinist_intake.catalog import Catalog
-from machinist_intake.jobs import DIGEST, NAME, Jobs
+from machinist_intake.jobs import DIGEST, NAME, NUMBER_MAX, Jobs
 from machinist_intake.service import Intake
 
 PREFIX = "/api/v1"
@@ -33,7 +33,9 @@ class Queued(BaseModel):
     id: str = Field(description="`job_` and 24 hex digits.")
 
 
-def _issue(owner: _Name, name: _Name, number: Annotated[int, Path(gt=0)]) -> IssueRef:
+def _issue(
+    owner: _Name, name: _Name, number: Annotated[int, Path(gt=0, lt=NUMBER_MAX)]
+) -> IssueRef:
     return IssueRef(f"{owner}/{name}", number)
 
 

@@ -19,7 +19,8 @@ from machinist_intake.totals import Totals
 
 GROUPS = frozendict(
     {
-        "needs-a-person": ("needs-human", "blocked", "ready-for-review"),
+        "needs-a-person": ("needs-human", "blocked"),
+        "ready-for-review": ("ready-for-review",),
         "under-way": ("planning", "building", "verifying"),
         "queued": ("queued",),
         "closed": ("closed",),
@@ -27,16 +28,18 @@ GROUPS = frozendict(
 )
 QUERY_CHARS_MAX = 200
 _GROUP_OF = {state: group for group, states in GROUPS.items() for state in states}
+_PLACE_OF = {state: list(GROUPS).index(group) for state, group in _GROUP_OF.items()}
 _RANK = attrgetter("rank")
 _FEW = 300  # so many matches are sorted sooner than they are picked out of a list
 
 
 def state_of(status: Status) -> str:
     """Its label, unless it rests with its issue or pull request closed: that waits for nobody."""
-    is_closed = getattr(status, "cause", None) == "closed" or (
-        status.pull_request and not status.pull_request_open
-    )
-    return "closed" if status.resting and is_closed else status.label.removeprefix("machinist:")
+    is_unwatched = status.pull_request and not status.pull_request_open
+    # A fault needs a person all the same: the pull request of a damaged log is unwatched too.
+    if status.cause == "closed" or (is_unwatched and status.cause not in (None, "fault")):
+        return "closed"
+    return status.label.removeprefix("machinist:")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -44,13 +47,13 @@ class Entry:
     issue: IssueRef
     status: Status
     state: str
-    rank: tuple[bool, int, str]  # what needs a person first, then the newest
+    rank: tuple[int, int, str]  # by group, then the newest first
     json: msgspec.Raw
 
     @classmethod
     def of(cls, issue: IssueRef, status: Status) -> Self:
         state = state_of(status)
-        rank = (state not in GROUPS["needs-a-person"], -status.since_ms, issue.key)
+        rank = (_PLACE_OF[state], -status.since_ms, issue.key)
         return cls(issue, status, state, rank, msgspec.Raw(msgspec.json.encode(status)))
 
     @property
@@ -116,7 +119,7 @@ class Catalog:
             for listing in self._listings_of(old):
                 listing.remove(old)
             for job in old.jobs:
-                del self._jobs[job]
+                self._jobs.pop(job, None)
             self._search.remove(old, old.text)
             self.totals.count(old.status, -1)
         if status:
@@ -128,9 +131,9 @@ class Catalog:
             self.totals.count(status, 1)
 
     def of_job(self, job: str) -> Entry:
-        if job not in self._jobs:
-            raise NoRecordError(job)
-        return self._jobs[job]
+        if entry := self._jobs.get(job.lower()):
+            return entry
+        raise NoRecordError(job)
 
     def count(self, state: str = "") -> int:
         return len(self._listing(state).ranked)

@@ -13,6 +13,7 @@ from machinist_intake.reception import new_job
 from machinist_intake.service import Intake
 
 NAME = r"^[A-Za-z0-9_.-]{1,100}$"  # of an owner or a repository
+NUMBER_MAX = 10**15  # a subject of unbounded length would make NATS hang up on us
 DIGEST = r"^[0-9a-f]{64}$"
 
 

@@ -5,6 +5,7 @@ from starlette.exceptions import HTTPException
 
 from machinist_events.blobs import MissingBlobError
 from machinist_events.faults import FaultError, NoRecordError
+from machinist_events.log import DamagedLogError
 from machinist_events.outages import OUTAGES
 
 FORESEEN = (HTTPException, FaultError, RequestValidationError, *OUTAGES)
@@ -16,6 +17,8 @@ def explain(error: Exception) -> tuple[int, str]:
             return error.status_code, error.detail
         case NoRecordError() | MissingBlobError():
             return 404, str(error)
+        case DamagedLogError():
+            return 500, str(error)
         case FaultError(fault=fault):
             return 400 if fault.kind == "permanent" else 503, str(error)
         case RequestValidationError():

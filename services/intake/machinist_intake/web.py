@@ -40,10 +40,19 @@ def make_app(
 ) -> ASGIApp:
     """`stopping` ends the console's streams, which would otherwise hold up a stop."""
     jobs, catalog = Jobs(intake), Catalog(intake.bus.statuses)
-    console = Console(jobs, catalog, tokens, Sessions(tokens), stopping).app()
-    machines = _for_machines(jobs, catalog, webhook_secret)
+    sessions = Sessions(tokens)
+    console = Console(jobs, catalog, tokens, sessions, stopping).app()
+    machines = _for_machines(jobs, catalog, sessions, webhook_secret)
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        app = machines if scope["path"].startswith(_NOT_THE_CONSOLES) else console
+        await app(scope, receive, send)
+
+    return _with_headers(_guarded(either, tokens))
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -51,13 +60,12 @@ def make_app(
                     headers.setdefault(name, value)
             await send(message)
 
-        app = machines if scope["path"].startswith(_NOT_THE_CONSOLES) else console
         await app(scope, receive, send_with_headers)
 
-    return _guarded(either, tokens)
+    return answer
 
 
-def _for_machines(jobs: Jobs, catalog: Catalog, webhook_secret: str) -> FastAPI:
+def _for_machines(jobs: Jobs, catalog: Catalog, sessions: Sessions, webhook_secret: str) -> FastAPI:
     intake = jobs.intake
     app = FastAPI(
         title="Machinist",
@@ -83,6 +91,7 @@ def _for_machines(jobs: Jobs, catalog: Catalog, webhook_secret: str) -> FastAPI:
 
     @app.get("/docs", include_in_schema=False)
     async def docs(request: Request) -> Response:
+        request.state.session = sessions.of(request)
         return openapi_page(request, app.openapi())
 
     return app

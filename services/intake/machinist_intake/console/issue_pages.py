@@ -23,7 +23,7 @@ from machinist_intake.catalog import state_of
 from machinist_intake.console import diff
 from machinist_intake.console.asking import NOWHERE, count_in, issue_in
 from machinist_intake.console.rendering import now_ms, page
-from machinist_intake.console.waterfall import charts_of
+from machinist_intake.console.waterfall import Bar, charts_of
 from machinist_intake.jobs import DIGEST
 from machinist_screening.text import cut
 
@@ -49,6 +49,11 @@ class Moment:
     def tokens(self) -> Tokens:
         return sum(self.status.tokens.values(), Tokens())
 
+    @property
+    def closing(self) -> ev.Closed | None:
+        closings = (each for each in self.events[self.at - 1 :: -1] if isinstance(each, ev.Closed))
+        return next(closings, None) if self.state == "closed" else None
+
     def caption(self, event: ev.Event) -> tuple[str, str]:
         """What happened, and why or to what."""
         name = headline(event) or str(event.__struct_config__.tag).replace(".", " ")
@@ -60,8 +65,18 @@ class Moment:
             case ev.Report(step=detail) | ev.Cancelled(actor=detail):
                 return name, detail
             case ev.Closed(what=what, merged_by=who):
-                return name, f"The {what} was merged by {who}." if who else f"The {what} is gone."
+                return (
+                    name,
+                    f"The {what} was merged by {who}." if who else f"The {what} was closed.",
+                )
         return name, ""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str
+    whole_bytes: int
+    is_cut: bool
 
 
 @dataclass(frozen=True)
@@ -89,14 +104,12 @@ class IssuePages:
 
     async def step(self, request: Request) -> Response:
         moment = await self._moment(request)
-        bars = (row for chart in charts_of(moment.events, 0) for row in chart.rows)
-        reports = ((bar, getattr(bar, "report", None)) for bar in bars)
-        wanted = request.path_params["seq"]
-        bar, report = next(((b, r) for b, r in reports if r and str(r.seq) == wanted), (None, None))
-        if report is None:
-            raise HTTPException(404, NOWHERE)
-        texts = {digest: await self._excerpt(digest) for digest in _blobs_of(report)}
-        return page(request, "step", moment=moment, bar=bar, report=report, texts=texts)
+        rows = (row for chart in charts_of(moment.events, 0) for row in chart.rows)
+        for bar in (row for row in rows if isinstance(row, Bar)):
+            if (report := bar.report) and str(report.seq) == request.path_params["seq"]:
+                texts = {digest: await self._excerpt(digest) for digest in _blobs_of(report)}
+                return page(request, "step", moment=moment, bar=bar, report=report, texts=texts)
+        raise HTTPException(404, NOWHERE)
 
     async def patch_file(self, request: Request) -> Response:
         moment = await self._moment(request)
@@ -129,13 +142,15 @@ class IssuePages:
         pinned = at if at < len(events) else None
         return Moment(issue, events, first, at, pinned, story, Status.of(story))
 
-    async def _excerpt(self, digest: str) -> tuple[str, int] | None:
-        """As much as a page takes, and the size of the whole; None if it is no longer kept."""
+    async def _excerpt(self, digest: str) -> Excerpt | None:
+        """None if the blob is no longer kept."""
         try:
             data = await self.bus.blobs.get(digest)
         except MissingBlobError:
             return None
-        return cut(data.decode(errors="replace"), _TEXT_BYTES_MAX, keep="ends"), len(data)
+        text = data.decode(errors="replace")
+        shown = cut(text, _TEXT_BYTES_MAX, keep="ends")
+        return Excerpt(shown, len(data), is_cut=shown != text)
 
 
 def _blobs_of(report: ev.StepSucceeded | ev.StepFailed) -> set[str]:

@@ -1,4 +1,4 @@
-"""A log as bars on a time axis: one chart for each assignment, one bar for each attempt or wait.
+"""A log as bars on a time axis: a chart for each spell of work, a bar for each attempt or wait.
 
 The axis and the rows always span the whole log, so that nothing moves while the slider does.
 """
@@ -41,13 +41,13 @@ class Span:
 
 @dataclass
 class Chart:
-    assigned: ev.Assigned
+    start: ev.Event  # an assignment, or what woke the issue from its rest
     end_ms: int
     rows: list[Bar | ev.RoundOpened] = field(default_factory=list)
 
     @property
     def length_ms(self) -> int:
-        return max(self.end_ms - self.assigned.at_ms, 1)
+        return max(self.end_ms - self.start.at_ms, 1)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
@@ -55,7 +55,7 @@ class Chart:
         step_s = next(fitting, (self.length_ms // (86_400_000 * _TICKS_MAX) + 1) * 86_400)
         units = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
         size, unit = next(each for each in units if each[0] <= step_s)
-        marks = range(0, self.length_ms * 9 // 10_000 + 1, step_s)  # the last needs room for text
+        marks = range(0, self.length_ms // 1000 + 1, step_s)
         return [(self._share(mark * 1000), f"{mark // size} {unit}") for mark in marks]
 
     def span(self, bar: Bar, at: int, at_ms: int) -> Span:
@@ -65,7 +65,7 @@ class Chart:
         provenance = is_over and bar.report and bar.report.provenance
         waited_ms = max(taken_ms - provenance.duration_ms, 0) if provenance else 0
         state = "over" if is_over else "running" if bar.start.seq <= at else "ahead"
-        left = self._share(bar.start.at_ms - self.assigned.at_ms)
+        left = self._share(bar.start.at_ms - self.start.at_ms)
         return Span(state, taken_ms, left, self._share(taken_ms), self._share(waited_ms))
 
     def _share(self, ms: int) -> float:
@@ -75,6 +75,7 @@ class Chart:
 def charts_of(events: Sequence[ev.Event], now_ms: int) -> list[Chart]:
     charts: list[Chart] = []
     running: dict[str, Bar] = {}
+    is_resting = True
 
     def begin(key: str, bar: Bar) -> None:
         finish(key, bar.start)
@@ -87,16 +88,15 @@ def charts_of(events: Sequence[ev.Event], now_ms: int) -> list[Chart]:
 
     for event in events:
         match event:
-            case ev.Assigned():
-                charts.append(Chart(event, max(now_ms, event.at_ms)))
+            case ev.Assigned() | ev.HeadMoved() | ev.BaseConflicted() if is_resting:
+                is_resting = False
+                charts.append(Chart(event, now_ms))
                 begin("slot", Bar("queued", "wait", event))
             case ev.SlotGranted():
                 finish("slot", event)
-                charts[-1].end_ms = max(now_ms, event.at_ms)
             case ev.StepRequested(step=step, kind=kind, attempt=attempt):
                 name = kind if attempt == 1 else f"{kind}, attempt {attempt}"
                 begin(step, Bar(name, DUTIES[kind].worker, event, step))
-                charts[-1].end_ms = max(now_ms, event.at_ms)
             case ev.Report(step=step) | ev.StepWithdrawn(step=step):
                 finish(step, event)
             case ev.RoundOpened():
@@ -112,7 +112,9 @@ def charts_of(events: Sequence[ev.Event], now_ms: int) -> list[Chart]:
             case ev.Rested():
                 for key in list(running):
                     finish(key, event)
-                charts[-1].end_ms = event.at_ms
+                charts[-1].end_ms, is_resting = event.at_ms, True
+        if not is_resting:  # the orchestrator's clock may be ahead of ours
+            charts[-1].end_ms = max(charts[-1].end_ms, event.at_ms)
     return charts
 
 
