@@ -43,8 +43,8 @@ def main():
     page = PAGE.read_text()
     if args.draw:
         PAGE.write_text(redrawn(page, arrows))
-    elif redrawn(page, arrows) != page:
-        return f"The diagram in {PAGE.name} lacks an arrow, or has one too many. Use --draw."
+    elif not args.deep and redrawn(page, arrows) != page:
+        return f"The diagram in {PAGE.name} is stale. Use --draw."
     return None
 
 

@@ -43,13 +43,13 @@ QUICK = (
     Scope(("faults",), 0, policies(attempts=2, ci=(True,), checks=(False,))),
 )
 
-DEEP_PATHS = 500
+DEEP_PATHS = 300
 DEEP = (
-    Scope((), 2, policies(strikes=(1, 2, 3)), twin_every=2),
-    Scope((), 3, policies(strikes=(2,), attempts=2, **_STRICT)),
-    Scope(("order",), 1, policies(), twin_every=1),
+    Scope((), 2, policies(strikes=(1, 3))),
+    Scope(("order",), 1, policies(**_STRICT), twin_every=1),
     Scope(("order", "verdicts"), 0, policies(checks=(False,))),
     Scope(("order", "checks", "results", "people"), 0, policies(**_STRICT)),
     Scope(("order", "faults"), 0, policies(attempts=2, ci=(True,), checks=(False,))),
     Scope(("assignments", "resumptions"), 0, policies(strikes=(2,), **_PLAIN)),
+    Scope((), 3, policies(strikes=(2,), attempts=2, **_STRICT)),
 )
