@@ -1,7 +1,9 @@
 """Makes the pull request match the story: there, described, and a draft until it is finished."""
 
+import asyncio
 import logging
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from machinist_events.faults import FaultError
 from machinist_events.story import Story
@@ -17,6 +19,11 @@ _logger = logging.getLogger(__name__)
 class Pulls:
     repository: Repository
     _has_drafts: bool = field(default=True, init=False)
+    _locks: WeakValueDictionary[int, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    def lock(self, issue_number: int) -> asyncio.Lock:
+        """Held while the issue's pull request must stay as it was read."""
+        return self._locks.setdefault(issue_number, asyncio.Lock())
 
     async def open(self, story: Story) -> Pull:
         """Look first: an earlier attempt may have landed unheard, and even been closed since."""
