@@ -1,6 +1,7 @@
 """python -m tests.simulation [--runs N] [--seed S] [--trace]"""
 
 import argparse
+import gc
 import sys
 import time
 from collections import Counter
@@ -17,6 +18,8 @@ def main():
     arguments = parser.parse_args()
     if arguments.runs < 1:
         parser.error("--runs must be 1 or more")
+    gc.freeze()
+    gc.set_threshold(100_000)  # a run's world is garbage all at once, at its end
     totals, failures = Counter(), 0
     for seed in range(arguments.seed, arguments.seed + arguments.runs):
         try:

@@ -10,6 +10,7 @@ from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
 from tests.simulation.jetstream import Consumer, Stream, matches
 
+_MISHAPS = ("message lost", "message late", "message repeated", "NATS restart")
 _NO_MESSAGE = {"error": {"code": 404, "err_code": 10037}}
 _NO_STREAM = {"error": {"code": 404, "err_code": 10059}}
 
@@ -29,14 +30,16 @@ class Broker:
     def carry(self, weight, arrive, *args, after_s=0):
         """One message, in either direction. None outlives a restart of the server."""
         chaos, life = self.chaos, self._life
-        if chaos.faults_left:
-            if chaos.strikes("message lost", weight):
+        match chaos.one_of(_MISHAPS, weight):
+            case None:
+                pass
+            case "message lost":
                 return
-            if chaos.strikes("message late", weight):
+            case "message late":
                 after_s += chaos.lateness_s()
-            if chaos.strikes("message repeated", weight):
+            case "message repeated":
                 self.loop.call_later(chaos.lateness_s(), self._land, life, arrive, args)
-            if chaos.strikes("NATS restart", weight):
+            case "NATS restart":
                 self.loop.call_later(chaos.latency_s(), self.restart, chaos.lateness_s())
         self.loop.call_later(after_s + chaos.latency_s(), self._land, life, arrive, args)
 
@@ -69,8 +72,8 @@ class Broker:
         if answer := self.inboxes.get(subject):
             answer(data, headers, weight)
             return True
-        with suppress(NoStreamResponseError):
-            with suppress(APIError):
+        if subject.startswith("machinist.work."):  # the one stream that is written without a reply
+            with suppress(NoStreamResponseError, APIError):
                 self.store(subject, data, headers)
             return True
         listeners = [

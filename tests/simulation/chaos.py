@@ -23,29 +23,31 @@ RATES = frozendict(
 )
 IDLE = 0.1  # polls outnumber all else, and would use the faults up
 _FAULTS_MAX = 12
-
-
-class BrokenPromiseError(AssertionError):
-    pass
+_ANY = 0.1
 
 
 class Chaos:
-    def __init__(self, seed, loop, trace=None, faults=RATES):
+    def __init__(self, seed, loop, *, is_wild=True):
         self.random = random = Random(seed)
         self.loop = loop
         self.tally = Counter()
         self.breaches = []
-        self.trace = trace
+        self.trace = None
+        self.is_wild = is_wild
+        self.ordered = set()  # kinds that strike at their next chance
         # Leaving some kinds out of each run lets the others come thick and fast.
-        kinds = [kind for kind in faults if random.random() < 0.6]
-        self._rates = {kind: faults[kind] * random.choice((0.5, 1, 3)) for kind in kinds}
+        kinds = [kind for kind in RATES if is_wild and random.random() < 0.6]
+        self._rates = {kind: RATES[kind] * random.choice((0.5, 1, 3)) for kind in kinds}
         self.faults_left = random.randint(1, _FAULTS_MAX) if kinds else 0
         self.last_fault_at = 0.0  # a late message counts until it lands
 
     def strikes(self, kind, weight=1):
-        if not self.faults_left or self.random.random() >= self._rates.get(kind, 0) * weight:
+        if kind in self.ordered:
+            self.ordered.remove(kind)
+        elif self.faults_left and self.random.random() < self._rates.get(kind, 0) * weight:
+            self.faults_left -= 1
+        else:
             return False
-        self.faults_left -= 1
         self.tally[kind] += 1
         self.lasts(0)
         self.note("chaos", kind.upper())
@@ -54,6 +56,12 @@ class Chaos:
     def lasts(self, duration_s):
         self.last_fault_at = max(self.last_fault_at, self.loop.now + duration_s)
         return duration_s
+
+    def one_of(self, kinds, weight):
+        """The one of these that strikes, if any. A single throw rules out all of them."""
+        if self.faults_left and self.random.random() < _ANY * weight:
+            return next((kind for kind in kinds if self.strikes(kind, 1 / _ANY)), None)
+        return None
 
     def latency_s(self):
         """No two messages take equally long, so any two may change places."""

@@ -78,7 +78,11 @@ class Client:
 
     async def call(self, name, about, weight, work, *args):
         """Have the server do some work, and wait for what comes of it."""
-        chaos, answer = self._chaos, self.broker.loop.create_future()
+        chaos = self._chaos
+        if weight == IDLE and self._is_instant():
+            chaos.note(self.process.name, name, about)
+            return work(*args)
+        answer = self.broker.loop.create_future()
         is_append = name.startswith("machinist.log.")
 
         def arrive():
@@ -93,6 +97,10 @@ class Client:
         after_s = chaos.lasts(_TIMEOUT_S + chaos.lateness_s()) if is_late else 0
         self.send(name, about, weight, arrive, after_s=after_s)
         return await self.within(_TIMEOUT_S, answer)
+
+    def _is_instant(self):
+        """Most polls and reads skip the network, which is where a run's CPU time would go."""
+        return self.is_connected and self._chaos.random.random() > IDLE * 2
 
     def send(self, name, about, weight, arrive, *args, after_s=0):
         self.process.before_effect(weight)
@@ -209,7 +217,10 @@ class JetStream:
         raise errors.NotFoundError
 
     async def key_value(self, bucket):
-        await self._call("stream info", stream := f"KV_{bucket}", self._broker.stream)
+        try:
+            await self._call("stream info", stream := f"KV_{bucket}", self._broker.stream)
+        except errors.NotFoundError:
+            raise errors.BucketNotFoundError from None
         return KeyValue(bucket, stream, f"$KV.{bucket}.", self, direct=False)
 
     def add_stream(self, config):

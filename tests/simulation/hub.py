@@ -22,6 +22,7 @@ class Hub:
     pulls: dict = field(default_factory=dict)  # by number
     branches: dict = field(default_factory=lambda: {"main": BASE})
     parents: dict = field(default_factory=lambda: {BASE: None})
+    writes_end_at: float = 0  # when the last write that is under way will have landed
     _defined: list = field(default_factory=list)
     _numbers: count = field(default_factory=lambda: count(100))
 

@@ -74,7 +74,7 @@ class VirtualLoop(asyncio.AbstractEventLoop):
 
     def call_at(self, when, callback, *args, context=None):
         call = _Call(callback, args, copy_context() if context is None else context, when)
-        heappush(self._timers, (when if when > self.now else self.now, next(self._serials), call))
+        heappush(self._timers, (max(self.now, when), next(self._serials), call))
         return call
 
     def call_later(self, delay, callback, *args, context=None):

@@ -13,6 +13,7 @@ from tests.core.table import policy
 from tests.simulation.hub import BASE, REPOSITORY
 from tests.simulation.session import Session
 
+CANCEL = ev.Cancelled(actor="somebody")
 _POLL_EVERY_S = 2
 _WHIMS = ("cancel", "cancel", "push", "push", "assign", "close")
 
@@ -38,17 +39,18 @@ class Person:
     async def meddle(self):
         """A whim follows a commit of the log, so that delays do not put them all at the start."""
         chaos, hub, branch = self.world.chaos, self.world.hub, self.issue.branch
-        for _ in range(chaos.random.choice((0, 0, 1, 1, 2, 3))):
+        for _ in range(chaos.random.choice((0, 0, 1, 1, 2, 3)) if chaos.is_wild else 0):
             await self.world.record.after_commits(self.ref, chaos.random.randint(1, 16))
             await asyncio.sleep(chaos.random.uniform(0, 0.2))
             match whim := chaos.random.choice(_WHIMS):
                 case "push" if branch in hub.branches:
                     self.pushes.append(hub.commit(hub.branches[branch]))
                     hub.push(self.pushes[-1], branch)
-                case "close" if pulls := hub.pulls_from(branch):
-                    pulls[0]["state"] = "closed"
+                # Nothing could keep a write that is under way from opening another.
+                case "close" if hub.pulls_from(branch) and chaos.loop.now > hub.writes_end_at:
+                    hub.pulls_from(branch)[0]["state"] = "closed"
                 case "cancel":
-                    self.wish("cancel", "assign")
+                    self.wish(CANCEL, "assign")
                 case "assign":
                     self.wish("assign")
                 case _:
@@ -97,8 +99,8 @@ class Intake:
             await person.until_news()
 
     async def _command(self, person, command):
-        if command == "cancel":
-            await self._tell(person, ev.Cancelled(actor="somebody"))
+        if command != "assign":
+            await self._tell(person, command)
             return
         story = await self.bus.desk.recall("intake", person.ref)
         if story is None or story.rest:

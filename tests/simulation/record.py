@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from contextvars import ContextVar
 
 import msgspec
 
@@ -15,8 +14,6 @@ from machinist_orchestrator.audit.export import entries_of
 from machinist_orchestrator.audit.invariants import first_breach
 from machinist_orchestrator.audit.verify import MismatchError, verify
 from machinist_orchestrator.core.evolve import fold
-
-TIP_AT_START = ContextVar("the branch's tip when the publisher began its step")
 
 
 class Record:
@@ -56,10 +53,9 @@ class Record:
     def rest_of(self, issue):
         return self.runs[issue].rest if issue in self.runs else None
 
-    def before_ready(self, pull):
-        """GitHub has no conditional write, so a push during the step itself can slip through."""
-        tips = (TIP_AT_START.get(), self._hub.branches[pull["head"]])
-        is_verified = any(map(self._cast.is_verified, tips))
+    def before_ready(self, last_seen_sha):
+        """GitHub has no conditional write, so a push after the last look can slip through."""
+        is_verified = self._cast.is_verified(last_seen_sha)
         self._chaos.expect(is_verified, "a pull request was marked ready at an unverified commit")
 
     def unsettled(self, person, broker):

@@ -1,7 +1,9 @@
 """One process's way to GitHub and git. It stands in for the transport, and for the mirror."""
 
 import asyncio
-from contextlib import nullcontext, suppress
+from collections import Counter
+from contextlib import nullcontext
+from contextvars import ContextVar
 
 import msgspec
 
@@ -11,13 +13,16 @@ from machinist_github.client import Repository
 from tests.simulation.chaos import IDLE
 from tests.simulation.hub import BASE, LOGIN
 
-LATE_S_MAX = 10  # GitHub ends a request that has taken this long
+_SEEN = ContextVar("the branches when this task last read anything", default=frozendict())
+_REPEATS_MAX = 20
+_LATE_S_MAX = 10  # GitHub ends a request that has taken this long
 
 
 class Session:
-    def __init__(self, hub, process, before_ready=None):
+    def __init__(self, hub, process, before_ready):
         self._hub, self._process, self._chaos = hub, process, process.chaos
         self._before_ready = before_ready
+        self._writes = Counter()
         self.objects = self
 
     # As `GitHub`.
@@ -36,14 +41,17 @@ class Session:
     pages = get
 
     async def write(self, method, path, body, kind):
-        body = body and msgspec.json.decode(msgspec.json.encode(body, enc_hook=str))
+        sent = msgspec.json.encode(body, enc_hook=str)
+        self._writes[path, sent] += 1
+        self._chaos.expect(self._writes[path, sent] <= _REPEATS_MAX, "one write goes on and on")
+        body = msgspec.json.decode(sent)
         return msgspec.convert(await self._write(self._hub.answer, method, path, body), kind)
 
     async def graphql(self, document, id):
         pull, draft = self._hub.pulls[int(id)], "convertPullRequestToDraft" in document
         self._process.before_effect()
         if not draft:
-            self._before_ready(pull)
+            self._before_ready(_SEEN.get().get(pull["head"]))
         await self._write(pull.update, {"draft": draft})
 
     def turn(self):
@@ -74,6 +82,7 @@ class Session:
         if self._chaos.strikes("GitHub failed", IDLE):
             raise _outage()
         seen = look(*args)
+        _SEEN.set(self._hub.branches.copy())
         self._chaos.note(self._process.name, "github", look.__name__, *args)
         await asyncio.sleep(self._latency_s())
         return seen
@@ -93,16 +102,21 @@ class Session:
         if chaos.strikes("GitHub failed"):
             raise _outage()
         if chaos.strikes("GitHub write landed late"):
-            chaos.loop.call_later(chaos.lasts(chaos.random.uniform(0, LATE_S_MAX)), land)
+            self._land_after(chaos.lasts(chaos.random.uniform(0, _LATE_S_MAX)), land)
             raise _outage()
-        chaos.loop.call_later(after_s := self._latency_s(), land)
+        is_unheard = chaos.strikes("GitHub write's answer lost")
+        self._land_after(after_s := self._latency_s(), land)
         self._process.may_crash(2)
         await asyncio.sleep(after_s + self._latency_s())
-        if chaos.strikes("GitHub write's answer lost"):
+        if is_unheard:
             raise _outage()
         if isinstance(outcome[0], FaultError):
             raise outcome[0]
         return outcome[0]
+
+    def _land_after(self, delay_s, land):
+        landing = self._chaos.loop.call_later(delay_s, land)
+        self._hub.writes_end_at = max(self._hub.writes_end_at, landing.when())
 
     def _latency_s(self):
         return self._chaos.random.uniform(0.005, 0.05)

@@ -23,12 +23,12 @@ from machinist_orchestrator.service import Orchestrator
 from machinist_publisher.service import Publisher
 from tests.simulation.broker import Broker
 from tests.simulation.cast import Cast
-from tests.simulation.chaos import RATES, Chaos, Process
+from tests.simulation.chaos import Chaos, Process
 from tests.simulation.client import Client
 from tests.simulation.hub import Hub
 from tests.simulation.loop import VirtualLoop
 from tests.simulation.people import Intake, Person
-from tests.simulation.record import TIP_AT_START, Record
+from tests.simulation.record import Record
 from tests.simulation.session import Session
 
 KEY = SealKey(Ed25519PrivateKey.from_private_bytes(bytes(32)))
@@ -54,15 +54,18 @@ class Outcome:
     tally: Counter
 
 
-def simulate(seed, *, product=Product(), faults=RATES, trace=None):  # noqa: B008 (it is frozen)
+def simulate(seed, *, product=Product(), trace=None, script=None):
+    """A script takes the place of chance faults and whims. It is shown each line of the trace."""
     loop = VirtualLoop()
-    chaos = Chaos(seed, loop, trace, faults)
+    chaos = Chaos(seed, loop, is_wild=script is None)
+    world = World(chaos, product)
+    chaos.trace = partial(script, world) if script else trace
     root = logging.getLogger()
     handlers, root.handlers = root.handlers, [_Listener(chaos)]
     try:
         context = copy_context()
         context.run(WALL_CLOCK_NS.set, lambda: _EPOCH_S * 10**9 + round(loop.now * 1e9))
-        context.run(loop.run_until_complete, World(chaos, product).play())
+        context.run(loop.run_until_complete, world.play())
     finally:
         root.handlers = handlers
     return Outcome([*chaos.breaches, *loop.complaints], chaos.tally)
@@ -81,6 +84,7 @@ class _Listener(logging.Handler):
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         is_foreseen = error is None or isinstance(error, (FaultError, *OUTAGES))
+        is_foreseen &= "Unexpected" not in message
         self._chaos.expect(is_foreseen, f"an unforeseen error: {error!r}, {message}")
 
 
@@ -150,6 +154,8 @@ class World:
             process = self._processes[name] = Process(self.chaos, name)
             process.task = asyncio.create_task(self._live(process, program))
             await asyncio.wait([process.task])
+            if self._only:  # a new `run` knows nothing of the writes that the last left under way
+                await asyncio.sleep(self.hub.writes_end_at - self.chaos.loop.now)
             await asyncio.sleep(self.chaos.lateness_s() / 3)
 
     async def _live(self, process, program):
@@ -189,12 +195,8 @@ class World:
 
     async def _publish(self, bus, session):
         publisher = self._product.publisher(bus, session, session)
-
-        async def perform(order):
-            TIP_AT_START.set(self.hub.branches.get(order.story.issue.branch))
-            return await publisher.perform(order)
-
-        crew = self._product.crew(bus, "publisher", perform, str, 1 if self._only else 2)
+        slots = 1 if self._only else 2
+        crew = self._product.crew(bus, "publisher", publisher.perform, str, slots)
         await _together(crew.serve, publisher.keep_showing)
 
 
