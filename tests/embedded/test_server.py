@@ -5,12 +5,13 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import nats
 import psutil
 import pytest
 
-from machinist_cli.embedded.keeper import RESTARTS_MAX
+from machinist_cli.embedded.keeper import listening_port
 from machinist_cli.embedded.locks import Lock, wait_until
 from machinist_cli.embedded.server import embedded_server
 from machinist_events.faults import FaultError
@@ -160,37 +161,51 @@ def test_a_client_that_arrives_during_shutdown_gets_a_fresh_server(home, start_c
     assert append(second) == 1
 
 
-def test_a_server_that_dies_comes_back_at_the_same_address(home):
+def test_a_server_comes_back_at_the_same_address_however_often_it_is_killed(home):
+    with embedded_server(home) as address:
+        for count in range(1, 11):
+            assert append(address) == count
+            [server] = servers(home)
+            server.kill()
+            eventually(partial(has_ended, server))
+
+
+def test_a_server_that_cannot_start_for_a_while_is_tried_until_it_can(home, caplog):
     with embedded_server(home) as address:
         append(address)
+        configuration = home / "nats" / "server.conf"
+        sound = configuration.read_text()
+        configuration.write_text("no_such_setting: 1")
         [server] = servers(home)
         server.kill()
-        eventually(lambda: has_ended(server))
+        eventually(lambda: "no_such_setting" in caplog.text)
+        configuration.write_text(sound)
+        eventually(lambda: listening_port(home / "nats" / "server.log"))
         assert append(address) == 2
-
-
-def test_a_server_that_keeps_dying_is_given_up(home, install):
-    listen = 'echo "Listening for client connections on 127.0.0.1:1"'
-    install("bin", f"{listen}; until [ -e ../crash ]; do $sleep 0.01; done; echo >> ../starts")
-    with embedded_server(home):
-        keeper = next(each for each in processes(home) if runs(each, "-I"))
-        (home / "crash").touch()
-        eventually(lambda: has_ended(keeper))
-    assert len((home / "starts").read_text()) == 1 + RESTARTS_MAX
 
 
 @pytest.mark.parametrize(
     "end", [signal.SIGTERM, signal.SIGKILL] if sys.platform == "linux" else [signal.SIGTERM]
 )
-def test_the_server_ends_with_its_keeper_and_the_next_client_brings_it_back(home, end):
+def test_the_server_ends_with_its_keeper_and_a_client_brings_it_back(home, end):
     with embedded_server(home) as address:
         [server] = servers(home)
         server.parent().send_signal(end)
-        with Lock(home / "nats" / "server.lock") as lock:
-            eventually(lock.is_free)
         eventually(lambda: has_ended(server))
-        with embedded_server(home) as again:
-            assert again == address
+        assert append(address) == 1
+
+
+def test_a_newcomer_that_finds_the_server_dead_starts_it_where_the_others_look(home, start_client):
+    client = start_client(home)
+    address = client.address()
+    with Lock(home / "nats" / "server.lock") as lock:
+        client.send_signal(signal.SIGSTOP)
+        eventually(lambda: psutil.Process(client.pid).status() == psutil.STATUS_STOPPED)
+        [server] = servers(home)
+        server.kill()
+        eventually(lock.is_free)
+    with embedded_server(home) as again:
+        assert again == address
         assert append(address) == 1
 
 

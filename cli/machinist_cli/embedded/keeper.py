@@ -12,6 +12,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -22,8 +23,6 @@ CONFIGURATION = "server.conf"
 LOG = "server.log"
 
 ANY_PORT = -1
-RESTARTS_MAX = 8
-RESTART_PAUSE_S = 0.05
 STOP_TIMEOUT_S = 10
 PR_SET_PDEATHSIG = 1
 
@@ -43,17 +42,13 @@ def keep(program: str, port: int, server_lock: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: news.put("dismissed"))
     clients_lock = os.open(CLIENTS_LOCK, os.O_RDWR)
     Thread(target=_outwait_clients, args=(clients_lock, news), daemon=True).start()
-    for restarts in range(RESTARTS_MAX + 1):
-        server = _launch(program, port, server_lock)
-        Thread(target=_outwait_server, args=(server, news), daemon=True).start()
-        if news.get() == "dismissed":
-            _stop(server, news)
-            return
-        print(f"nats-server ended with status {server.returncode}", flush=True)
-        known_port = listening_port(Path(LOG))
-        if known_port is None or _hears(news, within_s=restarts * RESTART_PAUSE_S):
-            return
-        port = known_port
+    server = _launch(program, port, server_lock)
+    Thread(target=_outwait_server, args=(server, news), daemon=True).start()
+    if news.get() == "dismissed":
+        _stop(server, news)
+    else:
+        with suppress(OSError):  # the disk may be full
+            print(f"nats-server ended with status {server.returncode}", flush=True)
 
 
 def _outwait_clients(clients_lock: int, news: News) -> None:
@@ -65,14 +60,6 @@ def _outwait_clients(clients_lock: int, news: News) -> None:
 def _outwait_server(server: subprocess.Popen[bytes], news: News) -> None:
     server.wait()
     news.put("died")
-
-
-def _hears(news: News, *, within_s: float) -> bool:
-    try:
-        news.get(timeout=within_s)
-    except Empty:
-        return False
-    return True
 
 
 def _launch(program: str, port: int, server_lock: int) -> subprocess.Popen[bytes]:
@@ -92,7 +79,9 @@ def _launch(program: str, port: int, server_lock: int) -> subprocess.Popen[bytes
 
 def _stop(server: subprocess.Popen[bytes], news: News) -> None:
     server.terminate()
-    if not _hears(news, within_s=STOP_TIMEOUT_S):
+    try:
+        news.get(timeout=STOP_TIMEOUT_S)
+    except Empty:
         server.kill()
     server.wait()
 

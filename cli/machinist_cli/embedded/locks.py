@@ -36,11 +36,18 @@ class Lock:
         self.release()
         return free
 
+    def is_unowned(self) -> bool:
+        """Whether nobody has it alone. Unlike with `is_free`, one look never misleads another."""
+        unowned = self.share()
+        self.release()
+        return unowned
+
+    def is_at(self, path: Path) -> bool:
+        return path.exists() and os.path.samestat(os.fstat(self.descriptor), path.stat())
+
     def is_shared_by_others(self) -> bool:
         """Gives up our own hold in order to look."""
-        shared = not self.is_free() and self.share()
-        self.release()
-        return shared
+        return not self.is_free() and self.is_unowned()
 
     def _try(self, mode: int) -> bool:
         try:
