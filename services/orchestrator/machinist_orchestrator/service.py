@@ -188,7 +188,7 @@ class Orchestrator:
         if status is None or status.reason != fault.cause:
             _logger.error("%s is set aside: %s", issue, error)
         if status and status.reason != fault.cause:
-            told = replace(status, cause="fault", reason=fault.cause, next_action=fault.remedy)
+            told = replace(status, cause=None, reason=fault.cause, next_action=fault.remedy)
             blocked = replace(told, label=label_of("blocked"), pull_request_open=False)
             await self._bus.statuses.put(issue, blocked)
             self._bus.announce(issue)
