@@ -7,6 +7,7 @@ spec:
   serviceName: nats-peers
   replicas: 1
   podManagementPolicy: Parallel  # no node of several is healthy until a majority is up
+  minReadySeconds: 5  # lets workers renew their leases between two elections
   selector:
     matchLabels: {app.kubernetes.io/name: nats}
   template:
