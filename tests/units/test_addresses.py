@@ -46,3 +46,8 @@ def test_anything_else_is_refused(text):
 )
 def test_a_remote_names_its_repository(remote, name):
     assert parse_remote(remote, API) == name
+
+
+@pytest.mark.parametrize("prompt", ["完成acme/shop#12。", "«github.com/acme/shop/issues/12»"])
+def test_a_prompt_in_any_script_names_its_issue(prompt):
+    assert target.in_prompt(prompt, SETTINGS, None) == IssueRef("acme/shop", 12)

@@ -7,7 +7,7 @@ from machinist_events.faults import FaultError
 from machinist_git.command import Git
 from machinist_git.objects import Objects
 from machinist_github.session import open_github
-from machinist_intake.checks import UNREADABLE, expects_checks, read_checks
+from machinist_intake.checks import CHECKS_MAX, UNREADABLE, expects_checks, read_checks
 from machinist_screening.secrets import Secrets
 from machinist_testkit.github.fake import FakeGitHub
 from tests.contract.checker import violations
@@ -251,3 +251,14 @@ async def test_the_files_decide_where_github_will_not_tell(shop, expects):
     assert not await expects()
     shop.push({".github/workflows/ci.yml": "on: pull_request"})
     assert await expects()
+
+
+async def test_past_the_limit_the_least_telling_checks_go_under_one_name(shop, head, read):
+    for number in range(CHECKS_MAX + 20):
+        shop.add_status(head, f"shard {number}", "success")
+    shop.add_status(head, "zebra", "failure")
+    shop.add_status(head, "yak", "pending")
+    *_, yak, zebra, others = checks = await read()
+    assert len(checks) == CHECKS_MAX
+    assert (yak.status, zebra.status, others.status) == ("running", "failed", "passed")
+    assert others.name.endswith(" and 22 more checks")

@@ -62,11 +62,14 @@ def test_the_worker_file_is_laid_over_the_shared_one_key_by_key(tmp_path):
     "untidy",
     [
         "\ufeff" + EVERYTHING.replace("\n", "\r\n\r\n"),
+        ("# Café\n" + EVERYTHING).replace("\n", "\r\n").encode("utf-16"),
+        EVERYTHING.replace("\n", "\r").strip(),
         EVERYTHING.replace("[limits]", "[Limits]").replace('"docker"', '"Docker"'),
         EVERYTHING.replace("reviewer.security", "Reviewer.Security").replace("1h30m", "1H 30M"),
         EVERYTHING.replace('"reviewer.security"', "reviewer.security"),
         EVERYTHING.replace('["make test"]', '"make test"'),
     ],
+    ids=["notepad", "powershell", "cr", "case", "more case", "dotted", "bare string"],
 )
 def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, untidy):
     assert loaded(tmp_path, untidy) == loaded(tmp_path, EVERYTHING)
@@ -87,7 +90,14 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, untidy):
         ('[executors.a]\ncommand = "a --b"', "array"),
         ('[triggers.github.a]\nevery = "500ms"', "at least"),
         ("[limits", "not valid TOML"),
-        ("[limits]".encode("utf-16"), "not UTF-8"),
+        ("[limits]".encode("utf-16-le"), "not UTF-8"),
+        ("# café".encode("cp1252"), "not UTF-8"),
+        ("a." * 5_000 + "a = 1", "not valid TOML"),
+        ("[limits]\nstrikes = " + "9" * 5_000, "not valid TOML"),
+        (f'[limits]\nchecks_grace = "{"9" * 400}s"', "longer than the limit"),
+        ('[nats]\nca_file = "~nobody-of-that-name/ca"', "user who is unknown.*nats.ca_file"),
+        ('[repositories.a]\ntest = "a\\u0000"', "repositories.a.test.*NUL"),
+        ('[repositories.a.env]\n"A=1" = ""', "name of a variable"),
         ("#" * 300_000, "over the limit"),
     ],
     ids=lambda value: str(value)[:30],

@@ -42,7 +42,7 @@ class Trees:
     async def listing(self, commit, deep):
         return {path: entry(text) for path, text in commit.items()}
 
-    async def contents(self, shas):
+    async def contents(self, shas, bytes_max=None):
         return [sha.encode() for sha in shas]
 
     async def deltas(self, old, new):
@@ -80,6 +80,12 @@ async def test_which_edits_are_undone_for_the_old_tests(command, restored, kept)
     paths = f"{restored} {kept}".split()
     suite = await suite_of(command, dict.fromkeys(paths, "") | BASE, dict.fromkeys(paths, "new"))
     assert sorted(suite.as_at_base()) == sorted(restored.split())
+
+
+async def test_a_test_is_known_in_a_folder_of_any_name():
+    paths = ["two\nlines/tests/a.json", "caf\udce9/test_a.py", '-"a b"/Makefile']
+    suite = await suite_of("pytest", dict.fromkeys(paths, ""), dict.fromkeys(paths, "new"))
+    assert list(suite.as_at_base()) == paths
 
 
 async def test_a_new_test_alone_touches_no_old_one():

@@ -7,7 +7,7 @@ from pathlib import Path
 from secrets import token_hex
 
 from machinist_cli.spec.draft import Draft, clean, read, write
-from machinist_events.faults import FaultError
+from machinist_config import saved
 from machinist_screening.secrets import Secrets
 
 _FILE_BYTES_MAX = 1_000_000
@@ -55,16 +55,7 @@ def place_for(home: Path, given: Path | None) -> Path:
 
 
 def text_of(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_FILE_BYTES_MAX + 1)
-        if len(data) > _FILE_BYTES_MAX:
-            raise FaultError(f"{path} is over {_FILE_BYTES_MAX:,} bytes", "Shorten it.")
-        return clean(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise FaultError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from error
-    except OSError as error:
-        raise FaultError(f"Cannot read {path}: {error.strerror}", "Check the path.") from error
+    return clean(saved.text_of(saved.read_within(path, _FILE_BYTES_MAX), str(path)))
 
 
 def replace_file(path: Path, data: bytes) -> None:

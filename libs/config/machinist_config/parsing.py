@@ -1,4 +1,4 @@
-"""TOML into tables. Letter case, line ends and a byte-order mark make no difference."""
+"""TOML into tables. Letter case, and how the file was saved, make no difference."""
 
 import difflib
 import re
@@ -10,21 +10,23 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from machinist_config import saved
 from machinist_config.values import Duration
 from machinist_events.faults import FaultError
 
 FILE_BYTES_MAX = 200_000
 
 
+def read(file: Path, table: type) -> dict[str, Any]:
+    return parse(saved.read_within(file, FILE_BYTES_MAX), table, str(file))
+
+
 def parse(data: bytes, table: type, file: str) -> dict[str, Any]:
     """The file's values, under the table's own spelling of each key."""
-    if len(data) > FILE_BYTES_MAX:
-        raise FaultError(f"{file} is over the limit of {FILE_BYTES_MAX:,} bytes", "Shorten it.")
+    text = saved.text_of(saved.within(data, FILE_BYTES_MAX, file), file)
     try:
-        values = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise FaultError(f"{file} is not UTF-8 text", "Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+        values = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise FaultError(f"{file} is not valid TOML: {error}", "Correct it.") from error
     tidied: dict[str, Any] = _tidy(values, inspect.type_info(table), file, "")
     return tidied
@@ -36,7 +38,10 @@ def build[T](values: dict[str, Any], table: type[T], file: str, folder: Path) ->
             return Duration.parse(value)
         if not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
-        return folder / Path(value).expanduser()
+        try:
+            return folder / Path(value).expanduser()
+        except RuntimeError as error:
+            raise ValueError(f"{value!r} is in the home of a user who is unknown") from error
 
     try:
         return msgspec.convert(values, table, dec_hook=decode)
@@ -57,7 +62,7 @@ def overlay(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
 def choose(word: str, valid: Iterable[str], file: str, what: str) -> str:
     """The valid word that was meant, whatever its letter case."""
     spellings = {each.casefold(): each for each in valid}
-    if (folded := word.casefold()) in spellings:
+    if (folded := word.strip().casefold()) in spellings:
         return spellings[folded]
     nearest = difflib.get_close_matches(folded, spellings, n=1, cutoff=0)[0]
     raise FaultError(f"{file}: unknown {what}", f"The nearest valid one is `{spellings[nearest]}`.")
@@ -65,6 +70,8 @@ def choose(word: str, valid: Iterable[str], file: str, what: str) -> str:
 
 def _tidy(value: Any, kind: inspect.Type, file: str, path: str) -> Any:
     match kind, value:
+        case _, str() if "\0" in value:  # no path, command or variable can hold one
+            raise FaultError(f"{file}: `{path[:-1]}` holds a NUL character", "Remove it.")
         case inspect.UnionType(types), _:
             return _tidy(value, types[0], file, path)
         case inspect.StructType(fields=fields), dict():

@@ -122,7 +122,7 @@ class Call:
     async def _relay_failure(self, response: aiohttp.ClientResponse, headers: Headers) -> None:
         body = self._scrub.error(await gather(response.content.iter_any(), BODY_MAX_BYTES))
         error: object = body.decode(errors="replace")
-        with suppress(ValueError, KeyError, TypeError):
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
             error = msgspec.json.decode(body)["error"]
         self._judge(response.status, headers, error)
         if response.status == 401 or response.status < 400:

@@ -62,14 +62,14 @@ class Meter:
     def _read(self, data: bytes) -> None:
         try:
             event = _decode(data)
-        except ValueError:
+            self._content_bytes += _text_bytes(event.delta or event.choices)
+        except ValueError, RecursionError:
             self.is_complete |= data == b"[DONE]"
             return
         inner = next((e for e in (event.message, event.response) if isinstance(e, dict)), {})
         if isinstance(usage := event.usage or inner.get("usage"), dict):
             self._usage |= {name: count for name, count in usage.items() if count}
             self._has_final_usage = event.type != "message_start"
-        self._content_bytes += _text_bytes(event.delta or event.choices)
         self.is_complete |= event.type in _LAST_EVENTS
         self.error = event.error or inner.get("error") or self.error
         if event.type == "error" and not event.error:

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
 
+from machinist_events.faults import FaultError
 from machinist_events.issue import Revision
-from machinist_git.command import Git
+from machinist_git.command import Git, GitError
 
 ABSENT, GITLINK = "000000", "160000"
 REPAIR_TRAILER = "Machinist-Repair"
+_NO_OBJECT = "0" * 40
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,15 @@ class Objects:
         return [sha for sha in dict.fromkeys(shas) if f"{sha} missing" in rows]
 
     async def merge_base(self, one: str, other: str) -> str:
-        return await self.git.word("merge-base", one, other)
+        try:
+            return await self.git.word("merge-base", one, other)
+        except GitError as error:
+            if error.output:
+                raise
+            raise FaultError(
+                f"The commits {one[:7]} and {other[:7]} have no history in common",
+                "If the base branch was replaced, delete the issue's branch to start afresh.",
+            ) from error
 
     async def listing(self, commit: str, *paths: str, deep: bool = False) -> dict[str, Entry]:
         output = await self.git("ls-tree", "-z", *(["-r"] if deep else []), commit, "--", *paths)
@@ -66,16 +76,27 @@ class Objects:
             )
         return deltas
 
-    async def diff(self, old: str, new: str) -> str:
+    async def diff(self, old: str, new: str, bytes_max: int) -> tuple[bytes, int]:
+        """The start of the patch, and the size of all of it, which is never held in memory."""
         options = ("--no-ext-diff", "--no-textconv", "--find-renames", "--patch-with-stat")
-        return (await self.git("diff", *options, old, new)).decode(errors="replace")
+        with tempfile.NamedTemporaryFile(dir=self.git.git_dir) as patch:
+            await self.git("diff", *options, f"--output={patch.name}", old, new)
+            return patch.read(bytes_max), patch.seek(0, os.SEEK_END)
 
     async def sizes(self, shas: Sequence[str]) -> list[int]:
+        """0 where there is no such object."""
         output = await self.git("cat-file", "--batch-check=%(objectsize)", stdin=_lines(shas))
-        return [int(size) for size in output.split()]
+        return [int(row) if row.isdigit() else 0 for row in output.splitlines()]
 
-    async def contents(self, names: Sequence[str]) -> list[bytes]:
-        """The blobs of these SHAs or `commit:path` names; empty where there is none."""
+    async def contents(self, names: Sequence[str], bytes_max: int | None = None) -> list[bytes]:
+        """The blobs of these SHAs or `commit:path` names; empty where there is none.
+
+        With `bytes_max` they are SHAs, and the largest read as empty until the others fit in it.
+        """
+        if not names:
+            return []
+        if bytes_max is not None:
+            names = _fitting(names, await self.sizes(names), bytes_max)
         options = ("--batch=%(objecttype) %(objectsize)", "--follow-symlinks")
         output = io.BytesIO(await self.git("cat-file", *options, stdin=_lines(names)))
         blobs = []
@@ -138,6 +159,15 @@ class Objects:
             alternates.parent.mkdir()
             alternates.write_text("../objects\n")
             yield Objects(replace(self.git, env=self.git.env | {"GIT_OBJECT_DIRECTORY": folder}))
+
+
+def _fitting(shas: Sequence[str], sizes: Sequence[int], bytes_max: int) -> list[str]:
+    kept = list(shas)
+    for index in sorted(range(len(shas)), key=sizes.__getitem__):
+        bytes_max -= sizes[index]
+        if bytes_max < 0:
+            kept[index] = _NO_OBJECT
+    return kept
 
 
 def _lines(words: Iterable[str]) -> bytes:

@@ -12,7 +12,7 @@ _FLAGS = re.IGNORECASE | re.ASCII
 _SHORT = re.compile(rf"{_REPOSITORY}#([1-9]\d{{0,8}})", _FLAGS)
 _PATH = re.compile(rf"/{_REPOSITORY}/(issues|pulls?)/([1-9]\d{{0,8}})(?:/.*)?", _FLAGS)
 _REMOTE_PATH = re.compile(rf"/?{_REPOSITORY}(?:\.git)?/?", _FLAGS)
-_WORD = re.compile(r"""[^\s<>()\[\]"'`,;]+""")
+_WORD = re.compile(r"""[^\s<>()\[\]"'`,;\x80-\U0010ffff]+""")  # some scripts leave no spaces
 _SCP_STYLE = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 
 
@@ -44,7 +44,7 @@ def parse_issue(text: str, api_url: str) -> IssueRef | None:
 def issue_in_prompt(prompt: str, api_url: str, at_hand: Callable[[], str]) -> IssueRef:
     """The one issue that a prompt names. A bare `#12` is of the repository at hand."""
     issues = set()
-    for word in (word.rstrip(".:!?") for word in _WORD.findall(prompt)):
+    for word in dict.fromkeys(word.rstrip(".:!?") for word in _WORD.findall(prompt)):
         if re.fullmatch(r"#[1-9][0-9]{0,8}", word):
             issues.add(IssueRef(at_hand(), int(word[1:])))
         elif issue := parse_issue(word, api_url):
@@ -61,7 +61,10 @@ def parse_remote(remote: str, api_url: str) -> str | None:
     """The `owner/name` of a git remote, if it is on our GitHub."""
     if scp := _SCP_STYLE.fullmatch(remote):
         remote = f"ssh://{scp[1]}/{scp[2].lstrip('/')}"
-    url = urlsplit(remote)
+    try:
+        url = urlsplit(remote)
+    except ValueError:
+        return None
     path = _REMOTE_PATH.fullmatch(url.path)
     # An SSH host is often an alias from ~/.ssh/config, which says nothing of where it leads.
     return path[1] if path and (url.scheme == "ssh" or is_ours(url.hostname, api_url)) else None

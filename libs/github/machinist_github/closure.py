@@ -16,8 +16,8 @@ async def closure_of(repository: Repository, story: Story) -> tuple[Closed | Non
     try:
         is_open = (await repository.issue(story.issue.number)).state == "open"
     except GitHubError as error:
-        if error.status == 404:
-            await repository.about()  # or it is our access that has gone
+        if error.status in (301, 404):
+            await repository.about()  # or it is the repository that has moved, or our access gone
         elif not error.is_gone:
             raise
         is_open = False

@@ -20,6 +20,7 @@ from machinist_github.errors import unreachable
 from machinist_github.memory import Memory
 from machinist_github.telemetry import observed
 
+ANSWER_BYTES_MAX = 64 * 2**20  # a page of the longest comments that GitHub takes is under half
 _SILENCE_S_MAX = 30
 _EXCHANGE_S_MAX = 300
 
@@ -52,8 +53,7 @@ class Connection:
                 if response.is_success and tail_bytes is not None:
                     tail = await _tail(response, tail_bytes)
                     return httpx.Response(response.status_code, content=tail, request=request)
-                await response.aread()
-                return response
+                return await _whole(response)
         except (httpx.RequestError, OSError) as error:
             raise unreachable(request.url, error) from error
 
@@ -70,6 +70,26 @@ class Connection:
             finally:
                 self._writer = None
                 self._next_write_at = time.monotonic() + self.config.write_interval
+
+
+async def _whole(response: httpx.Response) -> httpx.Response:
+    """The answer, unpacked, unless that would be larger than any of GitHub's."""
+    content = bytearray()
+    async for chunk in response.aiter_bytes():
+        content += chunk
+        if len(content) > ANSWER_BYTES_MAX:
+            raise FaultError(
+                f"The answer to {response.url.path} is over the limit of "
+                f"{ANSWER_BYTES_MAX:,} bytes",
+                "Check that github.api_url is the API's address.",
+            )
+    headers = response.headers.copy()
+    headers.pop("content-encoding", None)
+    whole = httpx.Response(
+        response.status_code, headers=headers, content=bytes(content), request=response.request
+    )
+    whole.next_request = response.next_request
+    return whole
 
 
 async def _tail(response: httpx.Response, bytes_max: int) -> bytes:

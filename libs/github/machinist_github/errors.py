@@ -65,10 +65,10 @@ def pause_asked_s(response: httpx.Response) -> float | None:
         limited = response.status_code == httpx.codes.TOO_MANY_REQUESTS
     if not limited:
         return None
-    if retry_after.isdigit():
+    if retry_after.isdecimal():
         pause_s = float(retry_after)
-    elif spent and (reset := headers.get("x-ratelimit-reset", "")).isdigit():
-        pause_s = int(reset) - time.time() + 1
+    elif spent and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
+        pause_s = float(reset) - time.time() + 1
     else:
         pause_s = _BLIND_PAUSE_S
     return min(max(pause_s, 1), PAUSE_S_MAX)
@@ -82,7 +82,7 @@ class _Problem(msgspec.Struct):
 def _problem(response: httpx.Response) -> _Problem:
     try:
         return msgspec.json.decode(response.content, type=_Problem)
-    except msgspec.DecodeError:
+    except ValueError, RecursionError:
         return _Problem()
 
 

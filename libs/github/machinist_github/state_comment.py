@@ -10,6 +10,7 @@ from machinist_github.shapes import Comment
 
 MARKER = "<!-- machinist:foreman-state -->"
 _BOOKMARK = re.compile(r"^<!-- machinist:bookmark (\{.*\}) -->\s*$", re.MULTILINE)
+_BOOKMARK_LENGTH_MAX = 1_000
 _REPAIRS_MAX = 10_000
 
 
@@ -33,7 +34,7 @@ def header(bookmark: Bookmark) -> str:
 
 
 def read_bookmark(comment: Comment) -> Bookmark | None:
-    if not (match := _BOOKMARK.search(comment.body)):
+    if not (match := _BOOKMARK.search(comment.body)) or len(match[1]) > _BOOKMARK_LENGTH_MAX:
         return None
     try:
         bookmark = msgspec.json.decode(match[1], type=Bookmark)

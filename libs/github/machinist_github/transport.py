@@ -23,6 +23,7 @@ _READ_BACK_OFFS_S = (0.5, 1, 2, 4)
 _PAUSES_MAX = 50
 _PAGES_MAX = 100
 _PAGE_SIZE = 100
+_LIST_BYTES_MAX = 256 * 2**20
 _REDIRECTS = (httpx.codes.FOUND, httpx.codes.SEE_OTHER, httpx.codes.TEMPORARY_REDIRECT)
 _CHECK_URL = "Check that github.api_url is the API's address."
 _pace: ContextVar[Pace | None] = ContextVar("pace", default=None)
@@ -46,9 +47,12 @@ class Transport:
     async def pages[T](self, path: str, kind: type[list[T]], within: str = "") -> list[T]:
         """`within` names the field that holds the list, where a page is an object."""
         items: list[T] = []
+        room_bytes = _LIST_BYTES_MAX
         url = first = f"{path}{'&' if '?' in path else '?'}per_page={_PAGE_SIZE}"
         for number in range(1, _PAGES_MAX + 1):
             response = await self._read(url)
+            if (room_bytes := room_bytes - len(response.content)) < 0:
+                break
             items += (page := _decode(response, kind, within))
             if following := response.links.get("next"):
                 url = following["url"]
@@ -59,7 +63,8 @@ class Transport:
             else:
                 return items
         raise FaultError(
-            f"{path} reaches the limit of {_PAGES_MAX * _PAGE_SIZE:,} items",
+            f"{path} reaches the limit of {_PAGES_MAX * _PAGE_SIZE:,} items "
+            f"or {_LIST_BYTES_MAX:,} bytes",
             "Use a fresh issue, or a token that covers fewer repositories.",
         )
 
@@ -160,7 +165,7 @@ def _decode[T](response: httpx.Response, kind: type[T], within: str = "") -> T:
         if within:
             content = msgspec.json.decode(content, type=dict[str, msgspec.Raw]).get(within, b"null")
         return msgspec.json.decode(content, type=kind)
-    except msgspec.DecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise FaultError(
             f"The answer to {response.url.path} is not GitHub's ({error})",
             _CHECK_URL,

@@ -40,6 +40,12 @@ def cut(text: str, bytes_max: int, *, keep: Literal["start", "ends"] = "start") 
     return start + _notice(len(data) - len((start + end).encode())) + end
 
 
+def opening(start: bytes, size_bytes: int) -> str:
+    """The first bytes of something of `size_bytes`, in any encoding, as text."""
+    cut_bytes = size_bytes - len(start)
+    return start.decode(errors="replace") + (_notice(cut_bytes) if cut_bytes else "")
+
+
 def one_line(text: str, bytes_max: int = 200) -> str:
     """Make text plain, put it on one line, and end it with an ellipsis if it is too long."""
     data = " ".join(plain(text).split()).encode()

@@ -12,7 +12,7 @@ from machinist_events.story import Story
 from machinist_git.command import GitError
 from machinist_git.mirror import Mirror
 from machinist_git.objects import REPAIR_TRAILER, Delta, Objects
-from machinist_screening.change import ChangedFile, Objection, oversize, screen
+from machinist_screening.change import CHANGE_BYTES_MAX, ChangedFile, Objection, oversize, screen
 from machinist_screening.markdown import defuse
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import one_line
@@ -73,7 +73,8 @@ async def commit_work(
 async def _check_resolved(objects: Objects, start: Start, work: str) -> None:
     if not start.conflicts:
         return
-    entries = await objects.listing(work, *start.conflicts)
+    files = await objects.listing(work, deep=True)  # their names may not fit a command line
+    entries = {path: files[path] for path in start.conflicts if path in files}
     markers = (f"<<<<<<< {start.parents[0]}".encode(), f">>>>>>> {start.parents[1]}".encode())
     contents = await objects.contents([entry.sha for entry in entries.values()])
     for path, content in zip(entries, contents, strict=True):
@@ -88,7 +89,7 @@ async def _objections(
     sizes = await objects.sizes([delta.new.sha for delta in written])
     if objections := oversize({d.path: size for d, size in zip(written, sizes, strict=True)}):
         return objections
-    old = await objects.contents([delta.old.sha for delta in deltas])
+    old = await objects.contents([delta.old.sha for delta in deltas], CHANGE_BYTES_MAX)
     new = await objects.contents([delta.new.sha for delta in deltas])
     files = [
         ChangedFile(delta.path, delta.old.mode, delta.new.mode, before, after)
@@ -99,7 +100,7 @@ async def _objections(
 
 def _message(story: Story, secrets: Secrets) -> str:
     """No word of the author's: reviewers read the history."""
-    title = one_line(secrets.redact(story.issue.title), 150)
+    title = one_line(secrets.redact(story.issue.title), 150) or f"Issue {story.issue.number}"
     subject = f"Repair {story.repairs + 1}: {title}" if story.head else title
     if story.conflict_sha:
         subject = f"Merge {story.base_branch} into {story.issue.branch}"

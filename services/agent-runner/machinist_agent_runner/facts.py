@@ -6,11 +6,12 @@ from msgspec.structs import asdict
 
 from machinist_agent_runner.commit import Start
 from machinist_agent_runner.sections import sections_of
+from machinist_config.saved import as_saved
 from machinist_events.steps import REVIEWERS, Finding, Role, Trial
 from machinist_events.story import Round, Story
 from machinist_events.worker import Order
 from machinist_git.objects import Objects
-from machinist_screening.text import cut, one_line
+from machinist_screening.text import cut, one_line, opening
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_BYTES_MAX = 40_000
@@ -52,8 +53,8 @@ async def gather(role: Role, order: Order, start: Start, objects: Objects) -> di
         facts["summaries"] = story.summaries
     if story.head:
         facts |= _verification(role, story)
-        diff = await objects.diff(story.head.base_sha, story.head.sha)
-        facts["diff"] = cut(diff, _DIFF_BYTES_MAX)
+        diff = await objects.diff(story.head.base_sha, story.head.sha, _DIFF_BYTES_MAX)
+        facts["diff"] = opening(*diff)
     if (fault := order.step.fault) and fault.kind == "transient":
         facts["previous_attempt"] = fault.cause
     return {name: value for name, value in facts.items() if value is not None}
@@ -103,5 +104,5 @@ def _trial(trial: Trial | None) -> dict[str, Any] | None:
 
 async def _instructions(objects: Objects, base_sha: str) -> str:
     files = await objects.contents([f"{base_sha}:{name}" for name in _INSTRUCTION_FILES])
-    distinct = dict.fromkeys(data.decode("utf-8-sig", "replace").strip() for data in files)
+    distinct = dict.fromkeys(as_saved(data, "replace").strip() for data in files)
     return cut("\n\n".join(distinct).strip(), _INSTRUCTIONS_BYTES_MAX)

@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from machinist_config.saved import read_within, text_of
 from machinist_events.faults import FaultError
 from machinist_events.steps import REVIEWERS, ROLES, Role
 
 _PAGES = ("common", "reviewer", *ROLES, "spec")
+_PAGE_BYTES_MAX = 200_000
 
 
 def load_pages(overrides: Path) -> dict[str, str]:
@@ -21,10 +23,7 @@ def load_pages(overrides: Path) -> dict[str, str]:
     for file in sorted(overrides.glob("[!.]*.md", case_sensitive=False)):
         if (name := file.stem.lower()) not in pages:
             raise FaultError(f"{file} is no prompt of ours", f"Name it one of {', '.join(_PAGES)}.")
-        try:
-            pages[name] = file.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise FaultError(f"{file} is not UTF-8 text", "Save it as UTF-8.") from error
+        pages[name] = text_of(read_within(file, _PAGE_BYTES_MAX), str(file))
     return pages
 
 

@@ -21,7 +21,7 @@ _CARGO = (
     "package.version",
 )
 _MAVEN = re.compile(r"<dependency>(?:[^<]|<(?!/?dependency>))*+</dependency>|\s")
-_GRADLE = re.compile(r"""(?i:api|\w*implementation|\w+Only)[ (]['"]?[\w.:-]++['"]?\)?|\s""")
+_GRADLE = re.compile(r"""\b(?i:api|\w*implementation|\w+Only)[ (]['"]?[\w.:-]++['"]?\)?|\s""")
 
 
 def is_manifest(path: str) -> bool:

@@ -31,6 +31,7 @@ _RUNNERS = GitIgnoreSpec.from_lines(
     """.split()  # noqa: SIM905
 )
 _PLACEHOLDERS = ("__init__.py", ".gitkeep", ".keep")
+_SCRIPTS_BYTES_MAX = 10_000_000  # a test command may name a large compiled program
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,11 @@ class Suite:
     @classmethod
     async def read(cls, objects: Objects, commands: Sequence[str], base: str, head: str) -> Self:
         files = await objects.listing(base, deep=True)
-        harness = await find_harness(
-            commands, files, lambda paths: objects.contents([files[path].sha for path in paths])
-        )
+
+        async def read(paths: Sequence[str]) -> list[bytes]:
+            return await objects.contents([files[path].sha for path in paths], _SCRIPTS_BYTES_MAX)
+
+        harness = await find_harness(commands, files, read)
         deltas = [d for d in await objects.deltas(base, head) if await _matters(d, objects, files)]
         return cls(harness, files, deltas)
 
@@ -91,11 +94,15 @@ class Suite:
 
 
 def _is_test(path: str) -> bool:
-    return _TESTS.match_file(path.lower())
+    return _TESTS.match_file(_spelt(path))
 
 
 def _is_runner(path: str) -> bool:
-    return is_manifest(path) or _RUNNERS.match_file(path.lower())
+    return is_manifest(path) or _RUNNERS.match_file(_spelt(path))
+
+
+def _spelt(path: str) -> str:
+    return path.lower().replace("\n", " ")  # pathspec's `**` stops at a line's end
 
 
 async def _matters(delta: Delta, objects: Objects, base_paths: Collection[str]) -> bool:

@@ -21,7 +21,7 @@ from machinist_events.story import Story
 from machinist_git.objects import Objects
 from machinist_github.checks import CheckRun, Checks, Output, Suite, WorkflowRun
 from machinist_github.client import Repository
-from machinist_intake.ci import push_starts_ci, starts
+from machinist_intake.ci import WORKFLOWS_BYTES_MAX, push_starts_ci, starts
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import cut, one_line, plain
 
@@ -42,6 +42,7 @@ _STATES: frozendict[str, _State] = frozendict(
     pending="running",
     in_progress="running",
 )
+CHECKS_MAX = 500
 _OUTPUT_BYTES_MAX = 6_000
 _ALL_OUTPUT_BYTES_MAX = 180_000
 _LOGS_MAX = _ALL_OUTPUT_BYTES_MAX // _OUTPUT_BYTES_MAX
@@ -79,7 +80,7 @@ async def expects_checks(
     files = await objects.listing(base_sha, ".github/workflows/")
     if not active <= files.keys():
         return True
-    contents = await objects.contents([files[path].sha for path in active])
+    contents = await objects.contents([files[path].sha for path in active], WORKFLOWS_BYTES_MAX)
     return any(starts(content, branch) for content in contents)
 
 
@@ -113,8 +114,23 @@ async def read_checks(repository: Repository, story: Story, secrets: Secrets) ->
                 output=log or cut(secrets.redact(plain(worst.said)), _OUTPUT_BYTES_MAX),
             )
         )
+    checks = _at_most(checks, CHECKS_MAX)
     share_bytes = _ALL_OUTPUT_BYTES_MAX // max(1, sum(bool(each.output) for each in checks))
     return tuple(replace(c, output=cut(c.output, share_bytes, keep="ends")) for c in checks)
+
+
+def _at_most(checks: list[Check], count: int) -> list[Check]:
+    """The least telling go under one name, and the worst of them speaks for them."""
+    if len(checks) <= count:
+        return checks
+
+    def gravity(check: Check) -> tuple[bool, bool, int]:
+        return check.status == "passed", check.fails_on_base, _WORST_FIRST.index(check.status)
+
+    ranked = sorted(checks, key=gravity)
+    kept, (worst, *others) = ranked[: count - 1], ranked[count - 1 :]
+    folded = replace(worst, name=f"{worst.name} and {len(others):,} more checks")
+    return [*sorted(kept, key=lambda check: check.name), folded]
 
 
 async def _results(github: Checks, sha: str) -> list[_Result]:

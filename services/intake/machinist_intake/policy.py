@@ -2,15 +2,23 @@
 
 from fnmatch import fnmatchcase
 
+import msgspec
+
 from machinist_config import repository
 from machinist_config.repository import RepositorySettings
 from machinist_config.settings import Settings
 from machinist_events.faults import FaultError
 from machinist_events.issue import Issue
 from machinist_events.policy import Environment, Policy
+from machinist_gateway.hosts import parse_rule
 from machinist_git.objects import Objects
 from machinist_intake.ci import push_starts_ci
+from machinist_screening.protected import ProtectedPaths
+from machinist_screening.text import one_line
 
+# The gate's result quotes each command up to three times, and must fit one commit to the log.
+COMMANDS_MAX = 100
+SETTINGS_BYTES_MAX = 50_000
 _PYTHON_FILES = ("pyproject.toml", "setup.py", "requirements.txt")
 _IMAGES = {
     "package.json": "node:26",
@@ -76,7 +84,41 @@ async def _chosen(
     objects: Objects, commit: str, full_name: str, overrides: RepositorySettings
 ) -> RepositorySettings:
     [data] = await objects.contents([f"{commit}:{repository.FILE}"])
-    return overrides.over(repository.read(data, f"{repository.FILE} in {full_name}"))
+    chosen = overrides.over(repository.read(data, f"{repository.FILE} in {full_name}"))
+    _check_size(chosen, full_name)
+    _check_patterns(chosen, full_name)
+    return chosen
+
+
+def _check_size(chosen: RepositorySettings, full_name: str) -> None:
+    remedy = "Move the commands into a script in the repository, and name that."
+    try:
+        size_bytes = len(msgspec.json.encode(chosen))
+    except UnicodeEncodeError as error:
+        raise FaultError("A flag's value is not UTF-8 text", remedy) from error
+    if size_bytes > SETTINGS_BYTES_MAX:
+        raise FaultError(
+            f"The settings for {full_name} take {size_bytes:,} bytes, over the limit of "
+            f"{SETTINGS_BYTES_MAX:,}",
+            remedy,
+        )
+    for key, commands in (("setup", chosen.setup), ("test", chosen.test)):
+        if len(commands or ()) > COMMANDS_MAX:
+            raise FaultError(f"`{key}` for {full_name} has over {COMMANDS_MAX} commands", remedy)
+
+
+def _check_patterns(chosen: RepositorySettings, full_name: str) -> None:
+    """Now, rather than after an agent has worked."""
+    if chosen.protected_paths:
+        ProtectedPaths(chosen.protected_paths)
+    for rule in chosen.allow_hosts or ():
+        try:
+            parse_rule(rule)
+        except ValueError as error:
+            raise FaultError(
+                f"{one_line(rule)!r} in `allow_hosts` for {full_name} is not a host",
+                "Write it as HOST, HOST:PORT or *.DOMAIN.",
+            ) from error
 
 
 async def _environment(

@@ -1,9 +1,11 @@
 """What people with write access have said about an issue. Nobody else's words reach an agent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import replace
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from machinist_events.issue import Remark
 from machinist_github import shapes, state_comment
@@ -13,6 +15,7 @@ from machinist_screening.visible import visible
 
 _REMARK_BYTES_MAX = 64_000
 _ALL_BYTES_MAX = 200_000
+_LEFT_OUT = "up-to-"
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ async def on_pull(repository: Repository, number: int) -> list[Said]:
 
 
 async def by_writers(repository: Repository, said: Iterable[Said]) -> list[Remark]:
-    """Oldest first. Past the limit the oldest are cut, and say so."""
+    """Oldest first. Past the limit, one remark of ours stands for all the older ones."""
     writers: dict[str, bool] = {}
     remarks: list[Remark] = []
     room_bytes = _ALL_BYTES_MAX
@@ -77,7 +80,26 @@ async def by_writers(repository: Repository, said: Iterable[Said]) -> list[Remar
         if author not in writers:
             writers[author] = await repository.may_write(author)
         if writers[author] and (body := visible(each.remark.body).strip()):
-            body = cut(body, _REMARK_BYTES_MAX if room_bytes > 0 else 200)
-            room_bytes -= len(body.encode())
-            remarks.append(replace(each.remark, body=body))
+            remark = replace(each.remark, body=cut(body, _REMARK_BYTES_MAX))
+            room_bytes -= len(msgspec.json.encode(remark))  # what it takes in the log
+            if room_bytes < 0:
+                remarks.append(_in_place_of(remark))
+                break
+            remarks.append(remark)
     return remarks[::-1]
+
+
+def unheard(said: Iterable[Said], heard: Sequence[Remark]) -> list[Said]:
+    """What was left out counts as heard, or it would be news at every poll."""
+    ids = {remark.id for remark in heard}
+    cuts = [remark.at for remark in heard if remark.id.startswith(_LEFT_OUT)]
+    return [
+        each
+        for each in said
+        if each.remark.id not in ids and all(each.remark.at > at for at in cuts)
+    ]
+
+
+def _in_place_of(newest: Remark) -> Remark:
+    body = f"[The comments up to {newest.at} are left out, because there are too many.]"
+    return Remark(id=f"{_LEFT_OUT}{newest.id}", author="Machinist", body=body, at=newest.at)

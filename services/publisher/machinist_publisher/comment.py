@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from itertools import groupby
 
 from machinist_events import schema as ev
@@ -11,16 +12,17 @@ from machinist_events.seal import fingerprint
 from machinist_events.story import Story
 from machinist_events.timeline import headline
 from machinist_github import state_comment
-from machinist_publisher.rounds import tell_environment, tell_rounds, within_limit
+from machinist_publisher.room import Room, left_out, within_limit
+from machinist_publisher.rounds import tell_environment, tell_rounds
 from machinist_screening.markdown import Markdown, render
 from machinist_screening.text import cut, one_line
 
 
 def body(story: Story, log: Page) -> Markdown:
-    return within_limit(lambda quote_bytes: render(t"{_parts(story, log, quote_bytes)}"))
+    return within_limit(partial(_parts, story, log))
 
 
-def _parts(story: Story, log: Page, quote_bytes: int) -> Iterator[Markdown]:
+def _parts(story: Story, log: Page, room: Room) -> Iterator[Markdown]:
     bookmark = Bookmark(
         branch=story.issue.branch if story.pushed_sha else None,
         pull_request=story.pull.number if story.pull else None,
@@ -31,20 +33,20 @@ def _parts(story: Story, log: Page, quote_bytes: int) -> Iterator[Markdown]:
     yield Markdown(state_comment.header(bookmark))
     yield render(t"### Machinist: {story.phase.replace('-', ' ')}\n")
     if story.rest:
-        reason, _, more = story.rest.reason.partition("\n")
+        reason, _, more = cut(story.rest.reason, room.prose_bytes).partition("\n")
         shown = render(t"{more:block}" if story.rest.outcome == "blocked" else t"{more:prose}")
         yield render(t"{reason}\n{shown if more else ''}\n**Next:** {story.rest.next_action}\n")
     yield from _standing(story)
-    yield from tell_environment(story)
-    if story.plan and quote_bytes:
-        criteria = [render(t"- {each}") for each in story.plan.acceptance_criteria]
+    yield from tell_environment(story, room)
+    if story.plan and room.quote_bytes:
+        criteria = [render(t"- {room.line(each)}") for each in story.plan.acceptance_criteria]
+        plan = cut(story.plan.plan, room.quote_bytes)
         yield render(
-            t"\n<details><summary>Plan</summary>{cut(story.plan.plan, quote_bytes):prose}"
+            t"\n<details><summary>Plan</summary>{plan:prose}"
             t"Acceptance criteria:\n\n{criteria}\n\n</details>"
         )
-    yield from tell_rounds(story, story.rounds, quote_bytes)
-    yield render(t"\n#### Decisions\n\n| UTC | Decision | Reason |\n|---|---|---|")
-    yield from _decisions(log.events, max(quote_bytes // 10, 200))
+    yield from tell_rounds(story, story.rounds, room)
+    yield from _decisions(log.events, room)
     last = log.events[-1]
     told = t"Event log: {last.seq} events, head {bookmark.log_head}"
     if isinstance(last, ev.Sealed):
@@ -62,13 +64,17 @@ def _standing(story: Story) -> Iterator[Markdown]:
     yield render(t"- Repairs: {story.repairs}")
 
 
-def _decisions(events: list[ev.Event], reason_bytes: int) -> Iterator[Markdown]:
+def _decisions(events: list[ev.Event], room: Room) -> Iterator[Markdown]:
     told = [(event, text) for event in events if (text := headline(event))]
 
     def occasion(entry: tuple[ev.Event, str]) -> tuple[int, str]:
         return entry[0].at_ms, entry[0].reason if isinstance(entry[0], ev.Decided) else ""
 
-    for (at_ms, reason), entries in groupby(told, occasion):
+    rows = [(*key, ", ".join(text for _, text in row)) for key, row in groupby(told, occasion)]
+    reason_bytes = max(room.quote_bytes // 10, 200)
+    yield render(t"\n#### Decisions\n")
+    yield from left_out(len(rows) - room.items, "Earlier decisions")
+    yield render(t"| UTC | Decision | Reason |\n|---|---|---|")
+    for at_ms, reason, what in rows[-room.items :]:
         at = datetime.fromtimestamp(at_ms / 1000, UTC)
-        what = ", ".join(text for _, text in entries)
         yield render(t"| {at:%b %d %H:%M:%S} | {what} | {one_line(reason, reason_bytes)} |")

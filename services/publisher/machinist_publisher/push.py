@@ -10,6 +10,7 @@ from machinist_git.mirror import Mirror
 
 _REFUSAL = re.compile(r"\[remote rejected\]|returned error: 40[13]|Authentication failed|denied")
 _PASSING = re.compile(r"cannot lock ref|failed to (lock|update ref)|Internal Server Error")
+_NAME_CLASH = re.compile(r"directory file conflict|refname conflict|exists; cannot create")
 
 
 async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
@@ -23,6 +24,12 @@ async def push(mirror: Mirror, story: Story) -> Pushed | Overtaken | Gone:
     try:
         await mirror.push(sha, branch)
     except GitError as error:
+        if _NAME_CLASH.search(error.output):
+            raise FaultError(
+                f"The branch {branch} cannot be made, because git lets no branch's name be the "
+                "folder of another's",
+                f"Rename the branch {branch.partition('/')[0]}, or those under {branch}/.",
+            ) from error
         if not _REFUSAL.search(error.output) or _PASSING.search(error.output):
             raise  # the next attempt looks again, and so finds a push that came in between
         said = (line.removeprefix("remote:").strip() for line in error.output.splitlines())

@@ -1,65 +1,71 @@
 """The facts of the verification, as the description and the state comment both tell them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from machinist_events.issue import Check
 from machinist_events.steps import REVIEWERS, CommandRun, Finding, Tested
 from machinist_events.story import Round, Story
-from machinist_screening.markdown import Markdown, fit, render
+from machinist_publisher.room import Room, left_out
+from machinist_screening.markdown import Markdown, render
 from machinist_screening.text import cut, one_line
 
-_BODY_BYTES_MAX = 60_000  # GitHub takes 65,536 characters
-_QUOTE_BYTES = (20_000, 2_000, 500, 120, 0)
 _OUTCOMES = {"struck": "strike", "passed": "passed"}
 _CHECK_STATES = {"not-started": "has not run", "running": "is running"}
+_GRAVEST_FIRST = ("blocker", "major", "minor")
 
 
-def within_limit(body: Callable[[int], Markdown]) -> Markdown:
-    """Shorten the quotations until the body fits, so that no fact has to go."""
-    for quote_bytes in _QUOTE_BYTES:
-        if len((text := body(quote_bytes)).encode()) <= _BODY_BYTES_MAX:
-            break
-    return fit(Markdown(text.strip()), _BODY_BYTES_MAX)
-
-
-def tell_rounds(story: Story, rounds: Sequence[Round], quote_bytes: int) -> Iterator[Markdown]:
-    for each in rounds:
+def tell_rounds(story: Story, rounds: Sequence[Round], room: Room) -> Iterator[Markdown]:
+    yield from left_out(len(rounds) - room.rounds, "Earlier rounds")
+    for each in rounds[-room.rounds :]:
         unfinished = "under way" if each is story.round and not story.rest else "not finished"
         outcome = _OUTCOMES.get(each.outcome, unfinished)
         yield render(t"\n#### Round {each.number}, commit {each.sha[:7]:code}: {outcome}\n")
-        yield from _gate(story, each, quote_bytes)
-        yield from map(_check, each.checks or ())
+        yield from _gate(story, each, room)
+        checks = sorted(each.checks or (), key=lambda check: check.status == "passed")
+        yield from room.listed(checks, _check, "checks")
         if story.policy.expects_checks and each.outcome == "passed" and not each.checks:
             yield render(t"- GitHub's checks have not run.")
         yield from _reviews(each)
-        for finding in each.findings:
-            yield _finding(each, finding, quote_bytes)
+        findings = sorted(each.findings, key=lambda one: _GRAVEST_FIRST.index(one.severity))
+        yield from room.listed(findings, partial(_finding, each, room.quote_bytes), "findings")
 
 
-def tell_environment(story: Story) -> Iterator[Markdown]:
+def tell_environment(story: Story, room: Room) -> Iterator[Markdown]:
+    def failure(run: CommandRun) -> Markdown:
+        command = room.line(run.command)
+        return render(t"- Baseline: {command:code} already failed before this change.")
+
+    def refusal(host: str) -> Markdown:
+        key = story.refused_hosts[host]
+        return render(t"- The sandbox was refused {host:code}; {key:code} would allow it.")
+
     if story.baseline and not story.baseline.setup_failed:
         if story.baseline.passed:
             yield render(t"- Baseline: the tests passed before this change.")
-        for run in story.baseline.failures:
-            yield render(t"- Baseline: {run.command:code} already failed before this change.")
+        yield from room.listed(story.baseline.failures, failure, "failures of the baseline")
     for caveat in story.caveats:
         yield render(t"- {caveat}")
-    for host, key in story.refused_hosts.items():
-        yield render(t"- The sandbox was refused {host:code}; {key:code} would allow it.")
+    yield from room.listed(list(story.refused_hosts), refusal, "refused hosts")
 
 
-def _gate(story: Story, current: Round, quote_bytes: int) -> Iterator[Markdown]:
+def _gate(story: Story, current: Round, room: Room) -> Iterator[Markdown]:
     if current.gate is None:
         return
-    for run in current.gate.trial.runs:
-        yield render(t"- Gate: {run.command:code} {_ending(run)}.")
-        if quote_bytes and run.excerpt and not run.passed:
-            output = cut(run.excerpt, quote_bytes, keep="ends")
-            yield render(t"\n<details><summary>Output</summary>{output:block}</details>\n")
+    runs = sorted(current.gate.trial.runs, key=lambda run: run.passed)
+    yield from room.listed(runs, partial(_run, room), "test commands")
     earlier = [each for each in story.rounds[: current.number - 1] if each.sha == current.sha]
     if current.gate.trial.passed and any(e.gate and not e.gate.trial.passed for e in earlier):
         yield render(t"- **The gate wavered:** it failed earlier on this very commit.")
-    yield from _evidence(current.gate)
+    yield from _evidence(current.gate, room)
+
+
+def _run(room: Room, run: CommandRun) -> Markdown:
+    told = render(t"- Gate: {room.line(run.command):code} {_ending(run)}.")
+    if run.passed or not (room.quote_bytes and run.excerpt):
+        return told
+    output = cut(run.excerpt, room.quote_bytes, keep="ends")
+    return render(t"{told}\n\n<details><summary>Output</summary>{output:block}</details>\n")
 
 
 def _ending(run: CommandRun) -> str:
@@ -68,9 +74,9 @@ def _ending(run: CommandRun) -> str:
     return "passed" if run.passed else f"failed with exit code {run.exit_code}"
 
 
-def _evidence(gate: Tested) -> Iterator[Markdown]:
+def _evidence(gate: Tested, room: Room) -> Iterator[Markdown]:
     if old := gate.old_tests:
-        files, verb = ", ".join(old.paths), "pass" if old.passed else "fail"
+        files, verb = room.line(", ".join(old.paths)), "pass" if old.passed else "fail"
         yield render(
             t"- Old tests on the new code: they {verb} with {files:code} as at the base commit."
         )
@@ -101,7 +107,7 @@ def _reviews(current: Round) -> Iterator[Markdown]:
         yield render(t"- Findings by reviewer: {', '.join(counts)}.")
 
 
-def _finding(raised_in: Round, finding: Finding, quote_bytes: int) -> Markdown:
+def _finding(raised_in: Round, quote_bytes: int, finding: Finding) -> Markdown:
     verdict = raised_in.verdict_on(finding)
     unanswered = "not challenged" if raised_in.verdicts is None else "unanswered, so it stands"
     ruling = verdict.verdict if verdict else unanswered
