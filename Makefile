@@ -2,6 +2,7 @@
 
 PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := .venv/bin
+QUICK := --ignore tests/real --ignore tests/k8s
 BENCHMARKS := commands server checkouts console scale gateway
 PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
@@ -18,7 +19,7 @@ PROVIDE = "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
 	"$(PYTHON)" scripts/provide.py
 
 .DEFAULT_GOAL := help
-.PHONY: help demo run test test-real test-k8s soak lint fmt bench bench-peers pins
+.PHONY: help demo run test test-docker test-real test-k8s soak lint fmt bench bench-peers pins
 .SILENT:
 
 help: ## List these targets
@@ -33,9 +34,13 @@ run: ## Do the same for a real issue: make run ISSUE=owner/repo#12 [ARGS='--mode
 	$(PROVIDE) programs
 	exec $(BIN)/machinist run "$$ISSUE" $(value ARGS)
 
-test: lint ## Run every check, and every test but those of test-real
+test: lint ## Run every check, and every test but those of the next three targets
 	$(PROVIDE) dev agents programs
-	exec $(PYTEST) --ignore tests/real --ignore tests/k8s $(value ARGS)
+	exec $(PYTEST) $(QUICK) -k 'not docker' $(value ARGS)
+
+test-docker: ## The tests of `make test`'s folders that have Docker in their name
+	$(PROVIDE) dev agents programs
+	exec $(PYTEST) $(QUICK) -k docker $(value ARGS)
 
 test-real: ## Whole runs with real agent programs, real projects and fresh installs
 	$(PROVIDE) dev agents programs

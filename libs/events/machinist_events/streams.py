@@ -31,12 +31,13 @@ class Stored(msgspec.Struct):
     data: bytes = b""
 
 
-class _Found(msgspec.Struct):
+class _Answer(msgspec.Struct):
+    seq: int = 0
     message: Stored | None = None
     error: dict[str, Any] | None = None
 
 
-_FOUND = msgspec.json.Decoder(_Found)
+_ANSWERS = msgspec.json.Decoder(_Answer)
 
 
 class Stream:
@@ -48,12 +49,12 @@ class Stream:
     async def write(self, subject: str, data: bytes, after_seq: int) -> int:
         """Only if the subject's last message is this one; 0 stands for none."""
         expected = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(after_seq)}
-        try:
-            return (await self.js.publish(subject, data, headers=expected)).seq
-        except APIError as error:
-            if error.err_code in _WRONG_SEQUENCE:
-                raise ConflictError from error
-            raise
+        answer = await self._ask(subject, data, expected)
+        if answer.error and answer.error.get("err_code") in _WRONG_SEQUENCE:
+            raise ConflictError
+        if answer.error:
+            APIError.from_error(answer.error)
+        return answer.seq
 
     async def next(self, subject: str, after_seq: int) -> Stored | None:
         return await self._get(subject, after_seq + 1)
@@ -99,12 +100,17 @@ class Stream:
                 await self.js.delete_consumer(self._name, consumer.name)
 
     async def _get(self, subject: str, seq: int | None) -> Stored | None:
-        """The hottest call there is, and the library's takes twice as long over the answer."""
         wanted = {"last_by_subj": subject} if seq is None else {"next_by_subj": subject, "seq": seq}
-        reply = await self._client.request(
-            f"$JS.API.STREAM.MSG.GET.{self._name}", msgspec.json.encode(wanted), _TIMEOUT_S
+        answer = await self._ask(
+            f"$JS.API.STREAM.MSG.GET.{self._name}", msgspec.json.encode(wanted)
         )
-        found = _FOUND.decode(reply.data)
-        if found.error and found.error.get("err_code") != _NO_MESSAGE:
-            APIError.from_error(found.error)  # a stream that is missing is not an empty one
-        return found.message
+        if answer.error and answer.error.get("err_code") != _NO_MESSAGE:
+            APIError.from_error(answer.error)  # a stream that is missing is not an empty one
+        return answer.message
+
+    async def _ask(
+        self, subject: str, data: bytes, headers: dict[str, str] | None = None
+    ) -> _Answer:
+        """The hottest calls there are, and the library's own are slow to read their answers."""
+        reply = await self._client.request(subject, data, _TIMEOUT_S, headers=headers)
+        return _ANSWERS.decode(reply.data)
