@@ -13,7 +13,9 @@ from machinist_events import schema as ev
 from machinist_events.faults import FaultError
 from machinist_events.issue import Remark
 from machinist_events.leadership import lead
+from machinist_events.log import MESSAGE_BYTES_MAX
 from machinist_events.steps import Question
+from machinist_events.usage import Tokens
 from machinist_events.worker import Crew
 from machinist_orchestrator.files import File
 from machinist_orchestrator.service import Orchestrator
@@ -58,6 +60,18 @@ async def test_a_step_longer_than_its_lease_runs_once_and_counts_once(bus):
         [result] = await logged(bus, ev.StepSucceeded)
         await bus.desk.tell("agent-runner", ISSUE.ref, result)
     assert (len(orders), await logged(bus, ev.Report)) == (1, [result])
+
+
+async def test_a_result_too_large_for_the_log_blocks_at_once_and_says_so(bus):
+    async def perform(order):
+        order.provenance.tokens = Tokens(input=7)
+        return Question("?" * MESSAGE_BYTES_MAX)
+
+    async with running(orchestrator(bus), runner(bus, perform)):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        assert "over the limit of 1,000,000" in (await at_rest(bus)).reason
+    [failed] = await logged(bus, ev.Report)
+    assert (failed.fault.kind, failed.provenance.tokens.total) == ("permanent", 7)
 
 
 async def say_attempt(order):

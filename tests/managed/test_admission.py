@@ -63,6 +63,15 @@ def test_a_label_that_is_no_approval_is_refused_once_with_the_reason(site):
         refused[issue := repo.open_issue("Do it", by="stranger")] = "approval again"
         issue.add_label(LABEL)
         issue.edit(**edit)
+    # Each image becomes a note that is longer than its markup.
+    refused[issue := repo.open_issue("Long", "![a]" * 16_000 + "\n\n[a]: b")] = "over the limit"
+    for _ in range(3):
+        issue.comment("x" * 60_000)
+    issue.add_label(LABEL)
+    scene.repository()
+    scene.repo.push({"a.txt": ""}, branch="machinist")
+    refused[scene.issue] = "a branch named machinist"
+    scene.issue.add_label(LABEL)
     scene.repository({".machinist.toml": None})
     refused[scene.issue] = "no test command"
     scene.issue.add_label(LABEL)
@@ -77,9 +86,10 @@ def test_a_label_that_is_no_approval_is_refused_once_with_the_reason(site):
     until_labelled(allowed, "queued")
     after_more_polls(scene, 4)
     for issue, reason in refused.items():
-        assert [reason in comment.body for comment in issue.comments] == [True]
+        ours = [each for each in issue.comments if each.author == scene.github.login]
+        assert [reason in comment.body for comment in ours] == [True]
     assert (elsewhere.labels, elsewhere.comments) == ([LABEL], [])
-    assert [event["type"] for event in scene.events()] == ["issue.refused"]
+    assert [event["type"] for event in scene.events()] == ["issue.refused", "log.sealed"]
 
     edited = next(issue for issue, reason in refused.items() if reason == "approval again")
     scene.github.advance(2)

@@ -148,7 +148,7 @@ def load(home: Path) -> Settings:
     settings = parsing.build(values, Settings, "$GITHUB_API_URL", home)
     files = [file for file in (home / "config.toml", home / "worker.toml") if file.exists()]
     for file in files:
-        values = parsing.overlay(values, parsing.parse(file.read_bytes(), Settings, str(file)))
+        values = parsing.overlay(values, parsing.read(file, Settings))
         settings = parsing.build(values, Settings, str(file), home)
     for agent in (settings.commands.foreman, *settings.roles.values()):
         if agent.executor is not None:

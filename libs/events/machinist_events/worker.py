@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from machinist_events.bus import Bus
 from machinist_events.clock import steady_s
 from machinist_events.desk import Claim, Renew, Tell
-from machinist_events.faults import FaultError, fault_of
+from machinist_events.faults import Fault, FaultError, fault_of
 from machinist_events.outages import OUTAGES
 from machinist_events.queue import LEASE_S, Lease, Ticket
 from machinist_events.schema import StepFailed, StepLost, StepSucceeded
@@ -95,6 +95,14 @@ class Crew:
                 return
             step = next(step for step in story.steps if step.id == ticket.step)
             report = await self._attempt(ticket, Order(step, story))
+        try:
+            await self._tell(ticket, report)
+        except FaultError as error:
+            if error.fault.kind != "permanent" or isinstance(report, StepLost):
+                raise
+            await self._tell(ticket, _refused(report, error.fault))
+
+    async def _tell(self, ticket: Ticket, report: StepSucceeded | StepFailed | StepLost) -> None:
         await self.bus.desk.ask(self.worker, ticket.issue, Tell(report), _REPORT_PATIENCE_S)
 
     async def _attempt(self, ticket: Ticket, order: Order) -> StepSucceeded | StepFailed:
@@ -111,3 +119,10 @@ class Crew:
             provenance.duration_ms = round((steady_s() - started) * 1000)
         fault = replace(fault, cause=self.scrub(fault.cause), remedy=self.scrub(fault.remedy))
         return StepFailed(step=step, attempt=attempt, fault=fault, provenance=provenance)
+
+
+def _refused(report: StepSucceeded | StepFailed, why: Fault) -> StepFailed:
+    """In place of a report that the log will never take. What the step cost still counts."""
+    made_by = report.provenance or Provenance()
+    made_by = replace(made_by, setup_hosts=(), refused_hosts=frozendict())
+    return StepFailed(step=report.step, attempt=report.attempt, fault=why, provenance=made_by)

@@ -18,6 +18,7 @@ from machinist_screening.text import cut, one_line, plain
 from machinist_telemetry.spans import entering, span
 
 _EXCERPT_BYTES_MAX = 6_000
+_EXCERPTS_BYTES_MAX = 100_000  # of one trial, so that three fit one commit to the log
 _PATHS_MAX = 50
 _ENDINGS = {"timeout": "it ran out of time", "memory": "it ran out of memory"}
 
@@ -111,10 +112,11 @@ class Gate:
         printed = plain((outcome.stdout + outcome.stderr).decode(errors="replace"))
         output = "\n".join([printed.rstrip(), *(f"[machinist {note}]" for note in notes)])
         output = await asyncio.to_thread(self.secrets.redact, output)
+        share_bytes = min(_EXCERPT_BYTES_MAX, _EXCERPTS_BYTES_MAX // len(order.story.policy.test))
         return CommandRun(
             command=command,
             exit_code=outcome.exit_code,
-            excerpt=cut(output.strip(), _EXCERPT_BYTES_MAX, keep="ends"),
+            excerpt=cut(output.strip(), share_bytes, keep="ends"),
             output=await self.bus.blobs.put(output.encode()),
             duration_ms=round(outcome.duration_s * 1000),
         )

@@ -113,9 +113,16 @@ class Admission:
     ) -> Assigned:
         repository = self.github.repository(issue.repository)
         mirror = await self.mirrors.open(issue.repository, issue.clone_url)
-        objects, tips = mirror.objects, await mirror.fetch(base, issue.branch)
+        folder = issue.branch.partition("/")[0]
+        objects, tips = mirror.objects, await mirror.fetch(base, issue.branch, folder)
         if base not in tips:
             raise FaultError(f"{issue.repository} has no commit on {base}", "Push one first.")
+        if folder in tips:
+            raise FaultError(
+                f"{issue.repository} has a branch named {folder}, beside which git cannot make "
+                f"{issue.branch}",
+                "Rename or delete that branch.",
+            )
         policy = await self._policy(request, story, issue, objects, tips[base])
         expected = await expects_checks(repository, objects, tips[base], base, issue.branch)
         head = await mirror.revision(tips, issue.branch, base)

@@ -77,6 +77,7 @@ class Reception:
                 event = replace(event, found=replace(event.found, bundle_expired=True))
             if preflight:
                 await preflight(event.policy)
+            await self.bus.desk.tell("intake", issue, event)  # which refuses one that is too large
         except FaultError as error:
             # Our own trouble with GitHub is no answer to a person: their label stays, for later.
             is_final = error.fault.kind == "permanent" and not isinstance(error, GitHubError)
@@ -86,7 +87,6 @@ class Reception:
             raise RefusedError(
                 approved.actor, approved.approval, error.fault.cause, remedy
             ) from error
-        await self.bus.desk.tell("intake", issue, event)
         return event.run_id if isinstance(event, Assigned) else story.run_id if story else None
 
     async def _has_expired(self, story: Story) -> bool:

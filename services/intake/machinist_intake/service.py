@@ -119,10 +119,8 @@ class Intake:
         if story.rest.cause in ("cancelled", "closed"):
             return False
         repository = self.github.repository(issue.repository)
-        heard = {remark.id for remark in story.remarks}
         asked = remarks.in_reviews(await repository.reviews(story.pull.number), "CHANGES_REQUESTED")
-        unheard = [each for each in asked if each.remark.id not in heard]
-        if news := await remarks.by_writers(repository, unheard):
+        if news := await remarks.by_writers(repository, remarks.unheard(asked, story.remarks)):
             as_approved = Approved(news[-1].author, story.issue.title, story.issue.body)
             with paced_by(None):
                 await self.reception.admit(Request(issue, job=story.job), approved=as_approved)

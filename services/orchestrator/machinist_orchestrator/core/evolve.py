@@ -152,7 +152,7 @@ def _succeeded(run: Run, step: Step, result: results.Result) -> Run:
         case results.Conflicted():
             return _conflicted(run, result.base_sha)
         case results.Gone():
-            return _closed(run, result.what, None)
+            return _closed(run, result.what, result.merged_by)
         case _:
             assert_never(result)
 
