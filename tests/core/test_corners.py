@@ -6,7 +6,7 @@ import pytest
 
 from machinist_events import schema as ev
 from machinist_events.issue import Check, Found, Revision
-from machinist_events.steps import REVIEWERS, Change, Conflicted, Overtaken
+from machinist_events.steps import REVIEWERS, Change, Conflicted, Gone, Overtaken
 from tests.core.table import BASE, ISSUE, PULL, Table, assigned, gated, policy, raised
 from tests.core.test_rules import REMARK, THEIRS, checks, recovered, rested
 
@@ -340,3 +340,9 @@ def test_one_check_that_has_not_started_gets_its_time_though_another_has_passed(
     both = (Check(name="a", status="passed"), Check(name="b", status="not-started"))
     table.tell(ev.ChecksReported(sha=table.run.head.sha, checks=both))
     assert not table.working
+
+
+def test_a_merge_that_the_publisher_finds_names_who_merged():
+    table = assigned().play(until="ready")
+    table.finish("ready", Gone("pull request", merged_by="maintainer"))
+    assert table.run.rest.reason == "The pull request was merged by maintainer."
