@@ -4,14 +4,12 @@ import asyncio
 import os
 import secrets
 import socket
-import tempfile
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlencode
 
-from starlette.types import ASGIApp
-
+from machinist_cli.audit.files import create_secret
 from machinist_cli.control_plane import token_file, url_file
 from machinist_cli.home import Home
 from machinist_cli.sockets import listen_on
@@ -25,12 +23,11 @@ from machinist_intake.service import Intake
 @dataclass(frozen=True)
 class Front:
     link: str = field(repr=False)  # whoever follows it is signed in to the console
-    _app: ASGIApp
+    _app: web.App
     _listener: socket.socket
-    _stopping: asyncio.Event
 
     async def __call__(self) -> None:
-        await web.serve(self._app, self._listener, self._stopping)
+        await self._app.serve(self._listener)
 
 
 def open_front(
@@ -44,8 +41,8 @@ def open_front(
 ) -> Front:
     """`is_attended` says that a person reads our output, and no collector of logs."""
     secret = os.environ.get("MACHINIST_WEBHOOK_SECRET", "").strip()
-    tokens, stopping = tokens_of(home), asyncio.Event()
-    app = web.make_app(intake, tokens, secret, stopping)
+    tokens = tokens_of(home)
+    app = web.make_app(intake, tokens, secret, asyncio.Event())
     listener, url = listen_on(listen or home.settings.server.listen)
     stack.enter_context(listener)
     url_file(home).parent.mkdir(exist_ok=True)
@@ -54,7 +51,7 @@ def open_front(
         say(f"Listening on {url}; the API's token is in {token_file(home)}.")
     link = f"{url}/login?{urlencode({'token': tokens.by_role[as_role]})}"
     say(f"Console: {link if is_attended else url}")
-    return Front(link, app, listener, stopping)
+    return Front(link, app, listener)
 
 
 def tokens_of(home: Home) -> Tokens:
@@ -93,13 +90,9 @@ def _token_in(file: Path) -> str | None:
 
 
 def _provide(file: Path) -> None:
-    """Whole or not at all, and once though several processes start together."""
     if file.exists():
         if file.read_bytes().strip():
             return
         file.unlink()
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
-        draft.write(secrets.token_urlsafe(32))
-        draft.flush()
-        file.hardlink_to(draft.name)
+    create_secret(file, secrets.token_urlsafe(32).encode())

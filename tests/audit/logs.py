@@ -20,6 +20,21 @@ def repaired_and_merged():
     return table
 
 
+def planned(provenance):
+    """Cancelled after one step, which names these blobs."""
+    table = assigned()
+    result = table.usual("planner")
+    table.tell(ev.StepSucceeded(**table.report("planner"), result=result, provenance=provenance))
+    table.tell(ev.Cancelled(actor="maintainer"))
+    return table
+
+
+async def damaged_blob(bus):
+    digest = "d" * 64
+    await bus.client.jetstream().publish(f"machinist.blob.{digest}.0", b"junk")
+    return digest
+
+
 def stored(table, key=KEY):
     data, tip, at_ms = b"", chain.Tip(), 0
     for event in table.log:

@@ -6,9 +6,39 @@ import re
 import subprocess
 from pathlib import Path
 
+from machinist_events.schema import Cancelled
+from machinist_events.seal import SealKey
+from tests.audit.logs import stored
+from tests.core.table import KEY, Table
 from tests.scene import finding
 
 PAGE = Path(__file__).parents[2] / "docs/audit.md"
+
+
+def independently(export, keys):
+    script = re.search(r"```sh\n(# usage: sh check.sh.*?)```", PAGE.read_text(), re.DOTALL)[1]
+    return subprocess.run(["sh", "-c", script, "sh", export, keys], capture_output=True, text=True)
+
+
+def test_the_script_knows_rotated_keys_and_a_true_seal_on_a_forged_chain(tmp_path):
+    def check(log, *keys):
+        pems = (f"-----BEGIN PUBLIC KEY-----\n{k.public}\n-----END PUBLIC KEY-----\n" for k in keys)
+        (tmp_path / "keys").write_text("".join(pems), newline="\r\n")
+        (tmp_path / "log").write_bytes(log)
+        done = independently(tmp_path / "log", tmp_path / "keys")
+        return done.returncode, done.stdout.splitlines()[-1]
+
+    table = Table()
+    table.now_ms = 1_800_000_000_000
+    table.assign()
+    table.tell(Cancelled(actor="maintainer"))
+    log, retired = stored(table), SealKey.generate()
+    first, *_, seal = log.splitlines()
+    assert check(log, retired, KEY)[0] == 0
+    assert check(log, retired) == (1, "sealed by a key that was not given")
+    assert check(first, KEY) == (1, "the last line is no seal")
+    forged = first.replace(b"maintainer", b"somebody") + b"\n" + seal  # with no newline at its end
+    assert check(forged, KEY) == (1, "line 2 does not follow the line before")
 
 
 def test_a_run_is_exported_verified_backed_up_and_restored(scene):
@@ -53,15 +83,10 @@ def test_a_run_is_exported_verified_backed_up_and_restored(scene):
     assert line.startswith("machinist: Event 1 (issue.assigned) was changed")
     assert not scene.home.exists()
 
-    script = re.search(r"```sh\n(# usage: sh check.sh.*?)```", PAGE.read_text(), re.DOTALL)[1]
-
-    def independently(file):
-        return subprocess.run(["sh", "-c", script, "sh", file, key], capture_output=True, text=True)
-
-    assert f"head {head}" in independently(export).stdout
-    assert independently(forged).stdout == "line 2 does not follow the line before\n"
+    assert f"head {head}" in independently(export, key).stdout
+    assert independently(forged, key).stdout == "line 2 does not follow the line before\n"
     forged.write_text(log[: log.rindex("at rest")] + "at ease" + log[log.rindex("at rest") + 7 :])
-    assert independently(forged).returncode == 1
+    assert independently(forged, key).returncode == 1
 
     move_to("restored")
     scene.start("restore", backup).exits(0)

@@ -17,9 +17,10 @@ from machinist_events.issue import IssueRef
 from machinist_events.log import Position
 from machinist_events.seal import fingerprint
 from machinist_events.status import Status
+from machinist_events.steps import Provenance
 from machinist_events.storage import STATUSES
 from machinist_orchestrator.rebuild import rebuild
-from tests.audit.logs import repaired_and_merged, stored
+from tests.audit.logs import damaged_blob, planned, repaired_and_merged, stored
 from tests.core.table import ISSUE, assigned
 
 TABLE = repaired_and_merged()
@@ -61,6 +62,18 @@ async def test_a_restore_adds_what_is_missing_and_replaces_nothing(bus, tmp_path
     for spoilt in (b"", LOG, file.getvalue()[:-200], file.getvalue()[:40] + b"x" * 9000):
         with pytest.raises(FaultError, match="Cannot restore"):
             await backup.restore(bus, io.BytesIO(spoilt))
+
+
+async def test_a_backup_goes_on_past_damage_and_a_restore_tells_of_it(bus, tmp_path, capsys):
+    whole, spoilt = await bus.blobs.put(b"a prompt"), await damaged_blob(bus)
+    made = Provenance(prompt=whole, transcript=spoilt)
+    await bus.log.restore(ISSUE.ref, Position(), stored(planned(made)))
+    await bus.client.jetstream().publish(f"machinist.log.{OTHER.key}", b"junk")
+    counts = await backup.write(bus, file := io.BytesIO())
+    assert (backup.contents(counts), counts["damaged"]) == ("1 log and 1 blob", 2)
+    assert spoilt in capsys.readouterr().err
+    await backup.restore(bus, io.BytesIO(file.getvalue()))
+    assert "was damaged when it was saved" in capsys.readouterr().err
 
 
 async def test_blobs_expire_and_events_do_not(bus):

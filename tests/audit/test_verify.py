@@ -84,6 +84,13 @@ def test_a_result_that_nobody_asked_for_is_named():
     assert re.match(rf"Event {at + 2} ", mismatch(rechained(events, FORGERS)))
 
 
+def test_a_value_that_the_rules_cannot_work_with_is_named():
+    events = events_of(LOG)
+    at = where(events, "step.failed")
+    events[at]["fault"] |= {"kind": "limit", "pause_s": 1e308}
+    assert re.match(rf"Event {at + 1} .* do not accept", mismatch(rechained(events, FORGERS)))
+
+
 def test_a_forged_input_needs_a_forgers_key_and_that_is_caught():
     events = events_of(LOG)
     events[0]["actor"] = "somebody else"

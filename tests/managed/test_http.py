@@ -57,6 +57,20 @@ def test_without_a_secret_webhooks_are_off(site):
     assert site.deliver("ping", {}, secret="").status_code == 404
 
 
+def test_a_lone_intake_keeps_tokens_out_of_its_logs(site):
+    process = site.start("serve", "intake")
+    tokens = [file.read_text() for file in (site.scene.home / "server").glob("*.token")]
+    for token in tokens:
+        assert site.http.get(f"{site.url}/login?token={token}").status_code == 303
+        assert site.http.get(f"{site.url}/nowhere?token={token}").status_code == 404
+    process.popen.terminate()
+    logs = (
+        process.exits(0).stdout + process.stderr + (site.scene.home / "machinist.log").read_text()
+    )
+    assert f"Console: {site.url}" in logs
+    assert [token in logs for token in tokens] == [False, False]
+
+
 def test_the_api_needs_its_token_and_explains_bad_requests(site):
     scene, http = site.scene, site.http
     site.start("start", "--no-worker")

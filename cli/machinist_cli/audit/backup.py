@@ -6,11 +6,11 @@ Whatever else NATS holds can be made again from the logs.
 import io
 import tarfile
 from collections import Counter
-from contextlib import suppress
 from typing import IO
 
 import msgspec
 
+from machinist_cli.audit.words import counted
 from machinist_cli.terminal import say
 from machinist_events import chain
 from machinist_events.blobs import MissingBlobError, digests_in
@@ -46,8 +46,13 @@ async def write(bus: Bus, file: IO[bytes]) -> Counter[str]:
                 continue
             for digest in (each for each in digests_in(page.events) if each not in seen):
                 seen.add(digest)
-                with suppress(MissingBlobError):
+                try:
                     add(f"blobs/{digest}", await bus.blobs.get(digest))
+                except MissingBlobError:
+                    continue
+                except FaultError as error:
+                    say(f"{error.fault.cause}. It is left out.")
+                    counts["damaged"] += 1
             if receipt := receipts.get(issue):
                 add(f"receipts/{issue.key}.json", msgspec.json.encode(receipt))
             add(f"logs/{issue.key}.jsonl", page.stored)
@@ -76,6 +81,10 @@ async def restore(bus: Bus, file: IO[bytes]) -> Counter[str]:
     return counts
 
 
+def contents(counts: Counter[str]) -> str:
+    return f"{counted(counts['logs'], 'log')} and {counted(counts['blobs'], 'blob')}"
+
+
 async def _take(bus: Bus, kind: str, name: str, data: bytes) -> str:
     if kind == "blobs" and not await bus.blobs.is_whole(name):
         if await bus.blobs.put(data) != name:
@@ -95,4 +104,6 @@ async def _take(bus: Bus, kind: str, name: str, data: bytes) -> str:
         elif not (here and here.stored.startswith(data)):
             say(f"{issue} has another log here, which is left as it is.")
             return "conflicts"
+    elif kind == "damaged":
+        say(f"damaged/{name} was damaged when it was saved, and is not restored.")
     return kind

@@ -1,10 +1,10 @@
-"""A file that a command is given, where `-` is a standard stream."""
+"""Files that a command reads or makes. `-` is a standard stream, and none is ever half made."""
 
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -20,7 +20,7 @@ def to_read(name: str, remedy: str) -> IO[bytes]:
 
 @contextmanager
 def to_create(name: str) -> Iterator[IO[bytes]]:
-    """It appears whole or not at all, and only its owner can read it."""
+    """Only its owner can read it."""
     if name == "-":
         yield sys.stdout.buffer
         return
@@ -33,3 +33,23 @@ def to_create(name: str) -> Iterator[IO[bytes]]:
         draft.flush()
         os.fsync(draft.fileno())
         Path(draft.name).rename(path)
+
+
+def to_fill(name: str) -> Path:
+    try:
+        (folder := Path(name)).mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise FaultError(
+            f"Cannot make the folder {name}: {error.strerror}", "Name another."
+        ) from error
+    return folder
+
+
+def create_secret(file: Path, secret: bytes) -> None:
+    """Of several processes that start together, the first one's stays."""
+    with tempfile.NamedTemporaryFile(dir=file.parent) as draft:
+        draft.write(secret)
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            file.hardlink_to(draft.name)

@@ -28,7 +28,7 @@ def timeline(entries: Sequence[Entry]) -> Iterator[str]:
         shown_ms = at_ms
 
 
-def verdict(verified: Verified, *, keys_given: bool) -> Iterator[str]:
+def verdict(verified: Verified, *, keys_given: bool, head_given: bool) -> Iterator[str]:
     yield f"Verified: {verified.events} events, head {verified.head}"
     for key, seals in groupby(verified.seals, verified.seals.__getitem__):
         yield f"Signed by the key {key}, up to event {max(seals)}"
@@ -39,8 +39,10 @@ def verdict(verified: Verified, *, keys_given: bool) -> Iterator[str]:
         )
     if not verified.other_rules:
         yield "Every decision follows from the recorded inputs."
-    if not keys_given:
+    if not (keys_given or head_given):
         yield "Compare the key and the head with the state comment, or give --key and --head."
+    elif not head_given:
+        yield "Later events may have been cut off: give --head, from the state comment."
 
 
 def _time(at_ms: int) -> str:

@@ -1,14 +1,13 @@
 """Where the key that seals logs comes from. Only a process with an orchestrator asks for it."""
 
 import os
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from machinist_cli.audit.files import create_secret
 from machinist_cli.home import Home
 from machinist_events.faults import FaultError
 from machinist_events.seal import SealKey
@@ -25,7 +24,7 @@ def seal_key(home: Home) -> SealKey:
         return _parse(file.read_bytes(), str(file))
     file = home.path / "seal.key"
     if not file.exists():
-        _create(file)
+        create_secret(file, _new_pem())
     key = _parse(file.read_bytes(), str(file))
     public = key.private.public_key().public_bytes(
         forms.Encoding.PEM, forms.PublicFormat.SubjectPublicKeyInfo
@@ -37,18 +36,11 @@ def seal_key(home: Home) -> SealKey:
     return key
 
 
-def _create(file: Path) -> None:
-    """Whole or not at all, and once though several processes start together."""
-    with tempfile.NamedTemporaryFile(dir=file.parent) as draft:
-        draft.write(
-            SealKey.generate().private.private_bytes(
-                forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()
-            )
-        )
-        draft.flush()
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            file.hardlink_to(draft.name)
+def _new_pem() -> bytes:
+    private = SealKey.generate().private
+    return private.private_bytes(
+        forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()
+    )
 
 
 def _parse(pem: bytes, source: str) -> SealKey:

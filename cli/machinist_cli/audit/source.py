@@ -1,12 +1,15 @@
 """Where a log and its blobs are read from: this home's NATS, or a control plane's API."""
 
+import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from machinist_cli.control_plane import ControlPlane, is_remote, path_of
 from machinist_cli.home import Home
-from machinist_events.faults import NoRecordError
+from machinist_events.blobs import MissingBlobError
+from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.issue import IssueRef
 
 
@@ -21,9 +24,25 @@ async def open_source(home: Home, issue: IssueRef) -> AsyncIterator[Source]:
     if is_remote(home):
         plane = ControlPlane(home)
         stored = await plane.call("GET", f"{path_of(issue)}/events")
-        yield Source(stored, lambda digest: plane.call("GET", f"blobs/{digest}"))
+        yield Source(stored, partial(_fetch, plane))
         return
     async with home.bus(issue) as bus:
         if not (stored := await bus.log.stored(issue)):
             raise NoRecordError(issue)
         yield Source(stored, bus.blobs.get)
+
+
+async def _fetch(plane: ControlPlane, digest: str) -> bytes:
+    """As `Blobs.get`. An auditor takes no server's word for what a hash names."""
+    try:
+        data = await plane.call("GET", f"blobs/{digest}")
+    except FaultError as error:
+        if error.fault == (missing := MissingBlobError(digest)).fault:
+            raise missing from error
+        raise
+    if hashlib.sha256(data).hexdigest() != digest:
+        raise FaultError(
+            f"The control plane gave other bytes for the blob {digest}",
+            "Check control_plane.url, and any proxy before it.",
+        )
+    return data

@@ -14,5 +14,5 @@ async def main(arguments: Namespace) -> int:
     with to_create(arguments.file) as file:
         async with home.bus(None) as bus:
             counts = await backup.write(bus, file)
-    say(f"Saved {counts['logs']} logs and {counts['blobs']} blobs. The seal key is not among them.")
+    say(f"Saved {backup.contents(counts)}. The seal key is not among them.")
     return 1 if counts["damaged"] else 0

@@ -35,7 +35,7 @@ async def main(arguments: Namespace) -> int:
     try:
         if is_verifying:
             verified = verify(entries, keys=keys, head=head)
-            verdict = list(history.verdict(verified, keys_given=bool(keys)))
+            verdict = list(history.verdict(verified, keys_given=bool(keys), head_given=bool(head)))
         else:
             check_chain(entries)
     except MismatchError as error:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from machinist_cli.audit import backup
 from machinist_cli.audit.files import to_read
+from machinist_cli.audit.words import counted
 from machinist_cli.control_plane import require_local
 from machinist_cli.home import Home
 from machinist_cli.terminal import complain, say
@@ -21,7 +22,8 @@ async def main(arguments: Namespace) -> int:
                 raise FaultError("An orchestrator is running", "Stop the services, then restore.")
             counts = await backup.restore(bus, file)
             await rebuild(bus)
-    say(f"Restored {counts['logs']} logs and {counts['blobs']} blobs.")
+    say(f"Restored {backup.contents(counts)}.")
     if counts["conflicts"]:
-        complain(f"{counts['conflicts']} logs were not restored. Restore into an empty store.")
+        left = counted(counts["conflicts"], "log")
+        complain(f"{left} could not be restored. Restore into an empty store.")
     return 1 if counts["conflicts"] else 0

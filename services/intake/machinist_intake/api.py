@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
-from machinist_events.faults import FaultError, NoRecordError
+from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_github.addresses import issue_in_prompt
 from machinist_intake.catalog import Catalog
@@ -72,9 +72,7 @@ def routes(jobs: Jobs, catalog: Catalog) -> APIRouter:
 
     @router.get(f"{_ISSUE}/events", summary="An issue's event log, as JSON Lines")
     async def events(issue: _Issue) -> Response:
-        if not (stored := (await bus.log.read(issue)).stored):
-            raise NoRecordError(issue)
-        return Response(stored, media_type="application/jsonl")
+        return Response(await jobs.export(issue), media_type="application/jsonl")
 
     @router.post(f"{_ISSUE}/cancel", summary="Stop the work, and return the status")
     async def cancel(issue: _Issue) -> Response:

@@ -35,9 +35,8 @@ _FEW = 300  # so many matches are sorted sooner than they are picked out of a li
 
 def state_of(status: Status) -> str:
     """Its label, unless it rests with its issue or pull request closed: that waits for nobody."""
-    is_unwatched = status.pull_request and not status.pull_request_open
-    # A fault needs a person all the same: the pull request of a damaged log is unwatched too.
-    if status.cause == "closed" or (is_unwatched and status.cause not in (None, "fault")):
+    has_closed_pull = status.pull_request and not status.pull_request_open
+    if status.cause == "closed" or (has_closed_pull and status.cause):  # a damaged log has no cause
         return "closed"
     return status.label.removeprefix("machinist:")
 

@@ -43,3 +43,9 @@ class Jobs:
         if (story := await self.intake.bus.desk.recall("intake", issue)) is None:
             raise NoRecordError(issue)
         return Status.of(story)
+
+    async def export(self, issue: IssueRef) -> bytes:
+        """Unchecked: a damaged log is the one that an auditor most needs to see."""
+        if not (stored := await self.intake.bus.log.stored(issue)):
+            raise NoRecordError(issue)
+        return stored

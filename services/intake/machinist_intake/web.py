@@ -2,7 +2,8 @@
 
 import asyncio
 import socket
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import override
 
@@ -12,6 +13,7 @@ from fastapi.responses import JSONResponse, Response
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from machinist_events.outages import OUTAGES
 from machinist_intake import api, problems, webhook
 from machinist_intake.access import READ_ONLY, Tokens
 from machinist_intake.catalog import Catalog
@@ -35,9 +37,38 @@ _HEADERS = {
 }
 
 
-def make_app(
-    intake: Intake, tokens: Tokens, webhook_secret: str, stopping: asyncio.Event
-) -> ASGIApp:
+@dataclass(frozen=True)
+class App:
+    catalog: Catalog
+    _answer: ASGIApp
+    _stopping: asyncio.Event
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._answer(scope, receive, send)
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Until cancelled; requests that are under way then get a moment to finish."""
+        config = uvicorn.Config(
+            self,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # a login link holds a token
+            timeout_graceful_shutdown=_STOP_S,
+        )
+        server = _Server(config)
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            with suppress(*OUTAGES):
+                await self.catalog.current()  # or the first visitor would wait for the index
+            await asyncio.shield(serving)
+        finally:
+            self._stopping.set()
+            server.should_exit = True
+            await serving
+
+
+def make_app(intake: Intake, tokens: Tokens, webhook_secret: str, stopping: asyncio.Event) -> App:
     """`stopping` ends the console's streams, which would otherwise hold up a stop."""
     jobs, catalog = Jobs(intake), Catalog(intake.bus.statuses)
     sessions = Sessions(tokens)
@@ -48,7 +79,7 @@ def make_app(
         app = machines if scope["path"].startswith(_NOT_THE_CONSOLES) else console
         await app(scope, receive, send)
 
-    return _with_headers(_guarded(either, tokens))
+    return App(catalog, _with_headers(_guarded(either, tokens)), stopping)
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:
@@ -137,23 +168,3 @@ class _Server(uvicorn.Server):
     @override
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()  # the command has its own handlers
-
-
-async def serve(app: ASGIApp, listener: socket.socket, stopping: asyncio.Event) -> None:
-    """Until cancelled; requests that are under way then get a moment to finish."""
-    config = uvicorn.Config(
-        app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,  # a login link holds a token
-        timeout_graceful_shutdown=_STOP_S,
-    )
-    server = _Server(config)
-    serving = asyncio.create_task(server.serve([listener]))
-    try:
-        await asyncio.shield(serving)
-    finally:
-        stopping.set()
-        server.should_exit = True
-        await serving

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from machinist_events.log import DamagedLogError
 from machinist_intake import problems
 from machinist_intake.access import Tokens
 from machinist_intake.catalog import Catalog
@@ -39,7 +40,7 @@ class Console:
     def app(self) -> Starlette:
         """Not FastAPI, whose own telemetry would record the query of a login link."""
         intake, lists = self.jobs.intake, ListPages(self.catalog)
-        issue = IssuePages(intake.bus, intake.reception.admission.mirrors)
+        issue = IssuePages(self.jobs, intake.bus, intake.reception.admission.mirrors)
         pages: dict[str, _Handler] = {
             "/": lists.board,
             "/totals": lists.totals,
@@ -125,7 +126,9 @@ class Console:
         back = request.scope["path"].rpartition("/")[0] if request.method == "POST" else ""
         detail = NOWHERE if detail == "Not Found" else detail
         back = back if _LOCAL.fullmatch(back) else None
-        return page(request, "problem", status, status=status, detail=detail, back=back)
+        is_damaged = isinstance(error, DamagedLogError)
+        log = f"{path_of(issue_in(request))}/events.txt" if is_damaged else None
+        return page(request, "problem", status, status=status, detail=detail, back=back, log=log)
 
 
 def _ask_for_token(request: Request, then: str, *, is_refused: bool = False) -> Response:

@@ -9,22 +9,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from machinist_events import schema as ev
-from machinist_events.blobs import MissingBlobError
+from machinist_events.blobs import digests_in
 from machinist_events.bus import Bus
+from machinist_events.clock import now_ms
 from machinist_events.faults import FaultError, NoRecordError
-from machinist_events.issue import IssueRef
 from machinist_events.status import Status
-from machinist_events.steps import Tested
-from machinist_events.story import Story
-from machinist_events.timeline import headline
-from machinist_events.usage import Tokens
+from machinist_events.steps import Change
 from machinist_git.mirror import Mirrors
-from machinist_intake.catalog import state_of
 from machinist_intake.console import diff
 from machinist_intake.console.asking import NOWHERE, count_in, issue_in
-from machinist_intake.console.rendering import now_ms, page
+from machinist_intake.console.moment import Moment
+from machinist_intake.console.rendering import page
 from machinist_intake.console.waterfall import Bar, charts_of
-from machinist_intake.jobs import DIGEST
+from machinist_intake.jobs import DIGEST, Jobs
 from machinist_screening.text import cut
 
 _RECALL_S = 10
@@ -32,55 +29,16 @@ _TEXT_BYTES_MAX = 200_000
 
 
 @dataclass(frozen=True)
-class Moment:
-    issue: IssueRef
-    events: list[ev.Event]  # all of them, also those after `at`
-    first: int  # the first assignment; refusals may come before it
-    at: int
-    pinned: int | None  # `at`, if later events follow it
-    story: Story
-    status: Status
-
-    @property
-    def state(self) -> str:
-        return state_of(self.status)
-
-    @property
-    def tokens(self) -> Tokens:
-        return sum(self.status.tokens.values(), Tokens())
-
-    @property
-    def closing(self) -> ev.Closed | None:
-        closings = (each for each in self.events[self.at - 1 :: -1] if isinstance(each, ev.Closed))
-        return next(closings, None) if self.state == "closed" else None
-
-    def caption(self, event: ev.Event) -> tuple[str, str]:
-        """What happened, and why or to what."""
-        name = headline(event) or str(event.__struct_config__.tag).replace(".", " ")
-        match event:
-            case ev.Decided(reason=detail) | ev.Refused(why=detail):
-                return name, detail
-            case ev.StepFailed():
-                return name, f"{event.step}: {event.fault}"
-            case ev.Report(step=detail) | ev.Cancelled(actor=detail):
-                return name, detail
-            case ev.Closed(what=what, merged_by=who):
-                return (
-                    name,
-                    f"The {what} was merged by {who}." if who else f"The {what} was closed.",
-                )
-        return name, ""
-
-
-@dataclass(frozen=True)
 class Excerpt:
-    text: str
-    whole_bytes: int
-    is_cut: bool
+    text: str = ""
+    whole_bytes: int = 0
+    is_cut: bool = False
+    fault: str | None = None  # why it cannot be read
 
 
 @dataclass(frozen=True)
 class IssuePages:
+    jobs: Jobs
     bus: Bus
     mirrors: Mirrors
 
@@ -107,7 +65,7 @@ class IssuePages:
         rows = (row for chart in charts_of(moment.events, 0) for row in chart.rows)
         for bar in (row for row in rows if isinstance(row, Bar)):
             if (report := bar.report) and str(report.seq) == request.path_params["seq"]:
-                texts = {digest: await self._excerpt(digest) for digest in _blobs_of(report)}
+                texts = await self._excerpts(report)
                 return page(request, "step", moment=moment, bar=bar, report=report, texts=texts)
         raise HTTPException(404, NOWHERE)
 
@@ -117,8 +75,7 @@ class IssuePages:
         return _download(patch, f"issue-{moment.issue.number}.diff")
 
     async def log_file(self, request: Request) -> Response:
-        if not (stored := (await self.bus.log.read(issue := issue_in(request))).stored):
-            raise NoRecordError(issue)
+        stored = await self.jobs.export(issue := issue_in(request))
         return _download(stored, f"issue-{issue.number}.jsonl")
 
     async def blob_file(self, request: Request) -> Response:
@@ -142,23 +99,20 @@ class IssuePages:
         pinned = at if at < len(events) else None
         return Moment(issue, events, first, at, pinned, story, Status.of(story))
 
-    async def _excerpt(self, digest: str) -> Excerpt | None:
-        """None if the blob is no longer kept."""
+    async def _excerpts(self, report: ev.StepSucceeded | ev.StepFailed) -> dict[str, Excerpt]:
+        """Of each blob that the report names, but for a git bundle."""
+        result = report.result if isinstance(report, ev.StepSucceeded) else None
+        bundle = result.head.bundle if isinstance(result, Change) and result.head else None
+        return {each: await self._excerpt(each) for each in digests_in([report]) if each != bundle}
+
+    async def _excerpt(self, digest: str) -> Excerpt:
         try:
             data = await self.bus.blobs.get(digest)
-        except MissingBlobError:
-            return None
+        except FaultError as error:  # it has expired or is damaged; the rest of the page holds
+            return Excerpt(fault=str(error))
         text = data.decode(errors="replace")
         shown = cut(text, _TEXT_BYTES_MAX, keep="ends")
         return Excerpt(shown, len(data), is_cut=shown != text)
-
-
-def _blobs_of(report: ev.StepSucceeded | ev.StepFailed) -> set[str]:
-    digests = [report.provenance.prompt, report.provenance.transcript] if report.provenance else []
-    if isinstance(report, ev.StepSucceeded) and isinstance(tested := report.result, Tested):
-        trials = filter(None, (tested.trial, tested.old_tests, tested.new_tests))
-        digests += [run.output for trial in trials for run in trial.runs]
-    return set(filter(None, digests))
 
 
 def _download(data: bytes, name: str) -> Response:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import time
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -14,6 +13,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from machinist_events.clock import now_ms
 from machinist_events.issue import IssueRef
 from machinist_screening.text import cut, one_line
 
@@ -23,10 +23,6 @@ _UNSEEN = re.compile(
     "\U000e0000-\U000e007f]"
 )
 _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000}
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def path_of(issue: IssueRef) -> str:

@@ -1,7 +1,7 @@
 """An export as people pass it on, under any release's rules: nothing in it is trusted yet."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import reduce
 
@@ -12,6 +12,11 @@ from machinist_events.chain import DECODER, UNREADABLE
 from machinist_events.schema import Event
 from machinist_orchestrator.core.evolve import fold
 from machinist_orchestrator.core.state import Run
+
+SENSELESS = (
+    AssertionError,
+    OverflowError,
+)  # what the rules make of values that only a forger writes
 
 
 class Stranger(Struct, frozen=True, kw_only=True):
@@ -44,15 +49,18 @@ def entries_of(saved: bytes) -> list[Entry]:
     return [Entry(line, _event(line)) for line in map(bytes.strip, stored.splitlines()) if line]
 
 
+def known_events(entries: Iterable[Entry]) -> list[Event]:
+    return [e.event for e in entries if e.event is not None and not isinstance(e.event, Stranger)]
+
+
 def state_after(entries: Sequence[Entry]) -> Run | None:
     return reduce(past, entries, None)
 
 
 def past(run: Run | None, entry: Entry) -> Run | None:
     """A line that makes no sense to these rules is passed over."""
-    if entry.event is not None and not isinstance(entry.event, Stranger):
-        with suppress(AssertionError):
-            return fold(run, [entry.event])
+    with suppress(*SENSELESS):
+        return fold(run, known_events([entry]))
     return run
 
 

@@ -1,6 +1,7 @@
 """Whether an export is what an orchestrator wrote: chained, decided by the rules, and sealed."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise, zip_longest
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from machinist_events import schema as ev
 from machinist_events.chain import Tip
 from machinist_events.seal import fingerprint, is_signed
-from machinist_orchestrator.audit.export import Entry, Stranger, past
+from machinist_orchestrator.audit.export import SENSELESS, Entry, Stranger, past
 from machinist_orchestrator.audit.invariants import first_breach
 from machinist_orchestrator.core.admit import accepts
 from machinist_orchestrator.core.decide import respond
@@ -86,14 +87,23 @@ def _departures(entries: Sequence[Entry], events: list[ev.Event | Stranger]) -> 
         elif told.rules != RULES:
             for entry in entries[start:end]:
                 run = past(run, entry)
-        elif isinstance(told, Stranger | ev.Decided) or not accepts(run, told):
+        elif (answer := _response(run, told)) is None:
             yield start + 1, "is an input that the rules do not accept there"
         else:
-            (_, *decided), run = respond(run, told, told.at_ms)
+            (_, *decided), run = answer
             pairs = zip_longest(events[start + 1 : end], decided)
             for seq, (recorded, due) in enumerate(pairs, start + 2):
                 if seq <= len(events) and not _is_same(recorded, due, told.at_ms):
                     yield seq, f"differs from what the rules decide: {_said(due)}"
+
+
+def _response(
+    run: Run | None, told: ev.Event | Stranger
+) -> tuple[list[ev.Event], Run | None] | None:
+    with suppress(*SENSELESS):
+        if not isinstance(told, Stranger | ev.Decided) and accepts(run, told):
+            return respond(run, told, told.at_ms)
+    return None
 
 
 def _is_input(event: ev.Event | Stranger) -> bool:
