@@ -5,11 +5,12 @@ import nats.js.errors
 import pytest
 
 from machinist_events import chain
-from machinist_events.board import Receipt
+from machinist_events.board import Receipt, Shelf
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.log import Position
 from machinist_events.schema import Cancelled
+from machinist_events.storage import RECEIPTS
 from machinist_events.streams import ConflictError
 from tests.core.table import KEY, assigned
 
@@ -80,3 +81,26 @@ async def test_a_listing_holds_every_issue_that_was_put_and_not_forgotten(bus):
     await bus.receipts.forget(issues.pop(0))
     for _ in range(5):
         assert list(await bus.receipts.all()) == issues
+
+
+async def test_a_listing_by_way_of_a_file_is_never_stale(bus, tmp_path):
+    def listed():
+        shelf = Shelf(bus.client, RECEIPTS, Receipt)
+        return shelf.all_by_way_of(tmp_path / "copy")
+
+    async def fill(milestone):
+        issues = [IssueRef("acme/shop", number) for number in range(1, 300)]
+        await asyncio.gather(*(bus.receipts.put(each, Receipt(milestone)) for each in issues))
+        return dict.fromkeys(issues, Receipt(milestone))
+
+    expected = await fill("first")
+    assert (await listed(), (tmp_path / "copy").exists()) == (expected, True)
+    await bus.receipts.forget(expected.popitem()[0])
+    await bus.receipts.put(ISSUE, Receipt("new"))
+    assert await listed() == expected | {ISSUE: Receipt("new")}
+    await bus.client.jetstream().delete_stream(f"KV_{RECEIPTS}")
+    await bus.storage.provide(bus.client)
+    expected = await fill("second")
+    assert await listed() == expected
+    (tmp_path / "copy").write_bytes(b"damaged")
+    assert await listed() == expected

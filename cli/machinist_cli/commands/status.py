@@ -42,7 +42,7 @@ async def _all(home: Home) -> list[Status]:
             statuses |= {each.name: each for each in page.issues}
         return list(statuses.values())
     async with home.bus(None) as bus:
-        return list((await bus.statuses.all()).values())
+        return list((await bus.statuses.all_by_way_of(home.path / "statuses.cache")).values())
 
 
 async def _one(home: Home, name: str) -> Status:

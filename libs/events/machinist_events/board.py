@@ -1,9 +1,11 @@
 """What lists and loops read in place of the logs. None of it is the only copy of a fact."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 
 import msgspec
 from nats.aio.client import Client
@@ -11,6 +13,8 @@ from nats.aio.client import Client
 from machinist_events.faults import Fault
 from machinist_events.issue import IssueRef
 from machinist_events.streams import Stored, Stream
+
+_NEWS_WORTH_SAVING = 200
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -21,12 +25,19 @@ class Receipt(msgspec.Struct, frozen=True):
     recheck_ms: int = 0  # when to look again, because an earlier write may still land
 
 
+class _Snapshot[T](msgspec.Struct):
+    stream: str
+    revision: int
+    values: list[tuple[IssueRef, T]]
+
+
 class Shelf[T]:
     """One value per issue, in a key-value bucket. One that cannot be read counts as absent."""
 
     def __init__(self, client: Client, name: str, kind: type[T]) -> None:
         self._stream = Stream(client, f"KV_{name}")
         self._prefix = f"$KV.{name}."
+        self._kind = kind
         self._decoder = msgspec.json.Decoder(kind)
         self._values: dict[IssueRef, T] = {}
         self._revisions: dict[IssueRef, int] = {}  # oldest first
@@ -58,6 +69,22 @@ class Shelf[T]:
             return {only: value} if (value := await self.get(only)) else {}
         await self._catch_up()
         return self._values
+
+    async def all_by_way_of(self, file: Path) -> Mapping[IssueRef, T]:
+        """For a command's only read: a copy in this file spares it the values that it has had."""
+        stream, kind = await self._stream.identity(), _Snapshot[self._kind]  # type: ignore[name-defined]
+        with suppress(OSError, msgspec.DecodeError):
+            saved = msgspec.msgpack.decode(file.read_bytes(), type=kind)
+            if saved.stream == stream:
+                self._values, self._revision = dict(saved.values), saved.revision
+        values = await self.all()
+        if len(self._revisions) > _NEWS_WORTH_SAVING:
+            fresh = _Snapshot(stream, self._revision, list(values.items()))
+            with suppress(OSError):
+                draft = file.with_suffix(f".{os.getpid()}")
+                draft.write_bytes(msgspec.msgpack.encode(fresh))
+                draft.replace(file)
+        return values
 
     async def news(self, cursor: int) -> tuple[dict[IssueRef, T | None], int]:
         """What has changed since a cursor, oldest first, and the next cursor. The first is 0."""

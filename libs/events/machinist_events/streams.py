@@ -33,6 +33,7 @@ class Stored(msgspec.Struct):
 
 class _Answer(msgspec.Struct):
     seq: int = 0
+    created: str = ""
     message: Stored | None = None
     error: dict[str, Any] | None = None
 
@@ -61,6 +62,10 @@ class Stream:
 
     async def last(self, subject: str) -> Stored | None:
         return await self._get(subject, None)
+
+    async def identity(self) -> str:
+        """It differs once the stream has been made again, and its sequence has started over."""
+        return (await self._ask(f"$JS.API.STREAM.INFO.{self._name}", b"")).created
 
     async def since(self, seq: int, *, with_data: bool = True) -> AsyncIterator[Stored]:
         """Every message after this one, of any subject."""
