@@ -1,11 +1,15 @@
 """An auditor's day with the real command, on one real run."""
 
+import asyncio
 import hashlib
 import json
 import re
 import subprocess
 from pathlib import Path
 
+from machinist_cli.home import Home
+from machinist_cli.wiring import orchestrator
+from machinist_config import settings
 from machinist_events.schema import Cancelled
 from machinist_events.seal import SealKey
 from tests.audit.logs import stored
@@ -93,3 +97,28 @@ def test_a_run_is_exported_verified_backed_up_and_restored(scene):
     assert json.loads(scene.start("status", "--json").exits(0).stdout) == [status]
     again = scene.start("export", url, "--blobs", folder / "again").exits(0)
     assert (again.stdout, len(list((folder / "again").iterdir()))) == (log, len(blobs))
+
+
+def test_an_issue_goes_on_after_its_unpushed_commit_expired_and_the_key_was_rotated(scene):
+    async def expire(digest):
+        home = Home(scene.home, settings.load(scene.home))
+        async with home.bus(None) as bus:
+            await orchestrator(home, bus)
+            while await bus.blobs.is_whole(digest):
+                await asyncio.sleep(0.05)
+
+    scene.repo.push_refusal = "Not today."
+    scene.run().exits(4)
+    [change] = [e["result"] for e in scene.events("step.succeeded") if "implementer" in e["step"]]
+    scene.configure('[audit]\nblob_retention = "1s"')
+    asyncio.run(expire(change["head"]["bundle"]))
+    scene.configure()
+    (scene.home / "seal.key").unlink()
+    scene.repo.push_refusal = None
+    scene.run().exits(0)
+
+    assert scene.requested().count("implementer") == 2
+    told = scene.start("replay", scene.issue.url, "--key", scene.home / "seal.pub").exits(0).stdout
+    old, new = re.findall(r"Signed by the key (\S+),", told)
+    assert (old in scene.comment.body, new in scene.comment.body) == (False, True)
+    assert "give --head" in told

@@ -43,6 +43,24 @@ def test_the_demo_is_watched_live_and_then_replayed(scene, page):
     demo.exits(0)
 
 
+def test_the_board_is_worked_by_keyboard(scene, page):
+    sign_in(page, Site(scene).start("start", "--no-worker"))
+    expect(page.get_by_role("heading", name="No issues yet")).to_be_visible()
+    for issue in (scene.issue, scene.repo.open_issue("Pack a jacket", "For the cold.")):
+        scene.start("submit", issue.url).exits(0)
+    titles = page.locator("a.title")
+    expect(titles).to_have_text(["Pack a jacket", "Greet the world"])
+    for key, place in zip("jjjkk", (0, 1, 1, 0, 0), strict=True):
+        page.keyboard.press(key)
+        expect(titles.nth(place)).to_be_focused()
+    page.keyboard.type("/jack")
+    expect(page.locator("#q")).to_have_value("jack")
+    expect(titles).to_have_text(["Pack a jacket"])
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Pack a jacket")
+
+
 def test_an_issue_is_cancelled_and_assigned_again(scene, page):
     scene.agents(implementer=Turn(sleep_s=600))
     sign_in(page, Site(scene).start())

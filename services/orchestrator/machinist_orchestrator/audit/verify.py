@@ -46,9 +46,8 @@ def verify(
     if flaw := min(filter(None, flaws), default=None):
         raise _mismatch(entries, *flaw)
     if len(entries) not in seals:
-        raise MismatchError(
-            f"The log is incomplete or still running: its last event, {len(entries)}, is no seal"
-        )
+        why = f"its last event, {len(entries)}, is no seal" if entries else "it is empty"
+        raise MismatchError(f"The log is incomplete or still running: {why}")
     if head is not None and not hashes[-1].startswith(head):
         raise MismatchError(_other_head(hashes, head))
     return Verified(len(entries), hashes[-1], frozendict(seals), other_rules)
@@ -64,7 +63,7 @@ def check_chain(entries: Sequence[Entry]) -> tuple[list[ev.Event | Stranger], li
             raise MismatchError(f"Event {seq} cannot be read, so it {how}")
         if event.seq != seq:
             raise MismatchError(
-                f"Event {seq} is missing or out of place: line {seq} is {event.seq}"
+                f"Event {seq} is missing or out of place: event {event.seq} stands there"
             )
         if event.prev != tip.hash:
             if seq == 1:

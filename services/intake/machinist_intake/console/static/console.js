@@ -121,11 +121,14 @@ main.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const search = main.querySelector("#q");
   const titles = [...main.querySelectorAll("a.title")];
   const at = titles.indexOf(document.activeElement);
-  const target = { "/": main.querySelector("#q"), j: titles[at + 1], k: titles[at - 1] }[event.key];
-  if (!target) return;
+  const inSearch = { ArrowDown: titles[0] };
+  const elsewhere = { "/": search, j: titles[at + 1], k: titles[at - 1] };
+  const target = (event.target === search ? inSearch : elsewhere)[event.key];
+  if (!target || event.isComposing) return;
   event.preventDefault();
   target.focus();
 });
