@@ -188,3 +188,9 @@ def test_the_toolchain_that_has_tests_decides_the_image(proposed):
 def test_a_manifest_that_cannot_be_read_is_named(proposed, name, text):
     with pytest.raises(FaultError, match=f"{name} cannot be read"):
         proposed({name: text})
+
+
+def test_requirements_that_powershell_wrote_are_read(tmp_path):
+    (tmp_path / "requirements.txt").write_bytes("django\r\npytest\r\n".encode("utf-16"))
+    best, *_ = propose(Project(tmp_path, frozenset({"requirements.txt", "manage.py"})))
+    assert best.test == (PYTEST,)

@@ -17,6 +17,8 @@ FILES = {
     ".gitattributes": "* text=auto\r\n*.bat eol=crlf\r\n*.bin binary\r\nkept export-ignore",
     "run.bat": "echo\n",
     "kept": "",
+    "art/.gitattributes": "*.psd filter=lfs diff=lfs merge=lfs -text\n",
+    "art/a.psd": "version https://git-lfs.github.com/spec/v1\n",
     "data.bin": BINARY,
     "was a file": "",
     "was a folder/file": "",
@@ -42,6 +44,12 @@ def entries(repo, revision):
     return {path: about.split()[::2] for about, path in (row.split("\t", 1) for row in rows)}
 
 
+def add_submodule(repo):
+    rows = repo.git.output("ls-tree", "-z", BASE) + f"160000 commit {'1' * 40}\tlib\0".encode()
+    tree = repo.git.text("mktree", "-z", "--missing", stdin=rows)
+    repo.force_push(BASE, repo.git.commit(tree, [repo.branches[BASE]], "Add lib", "maintainer"))
+
+
 def test_an_untidy_repository_gets_a_ready_pull_request_and_keeps_every_byte(scene, tmp_path):
     folder = tmp_path / "extras"
     folder.mkdir()
@@ -53,6 +61,7 @@ def test_an_untidy_repository_gets_a_ready_pull_request_and_keeps_every_byte(sce
         "Acme/.un.tidy-", folder, default_branch=BASE
     )
     repo.push(FILES)
+    add_submodule(repo)
     scene.issue = repo.open_issue("--مرحبا 世界 👩‍👩‍👧 $(date) " * 10, None)
     scene.issue.comment("\ufeff안녕\r\n", by="maintainer")
     scene.configure(sandbox="output_kb = 64")
@@ -65,7 +74,7 @@ def test_an_untidy_repository_gets_a_ready_pull_request_and_keeps_every_byte(sce
     assert before.keys() - after.keys() == {"dangling", "was a file", "was a folder/file"}
     assert after.keys() - before.keys() == {"link", "-new\n\udcff", "was a file/in", "was a folder"}
     assert [after[path][0] for path in ("check", "readme", "link")] == [*["100755"] * 2, "120000"]
-    assert all(after[path] == before[path] for path in ("kept", "Readme", ".machinist.toml"))
+    assert all(after[path] == before[path] for path in ("kept", "lib", "Readme", ".machinist.toml"))
     expected = {
         "run.bat": b"echo\nmore\n",
         "dos.txt": b"committed against its attribute\r\nmore\r\n",
@@ -83,4 +92,5 @@ def test_an_untidy_repository_gets_a_ready_pull_request_and_keeps_every_byte(sce
     _, red, green = [each for each in results if each["kind"] == "tested"]
     assert "bytes cut]" in red["trial"]["runs"][0]["excerpt"]
     assert len(green["old_tests"]["paths"]) == len(NAMES)
-    assert "Round 2" in scene.comment.body
+    for words in ("Round 2", "Submodules are not", "LFS content is not"):
+        assert words in scene.comment.body

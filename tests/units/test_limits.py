@@ -1,6 +1,7 @@
 """Whatever is legal fits one commit to the log, and every story fits GitHub's limits."""
 
 import json
+from contextlib import nullcontext
 from copy import replace
 from types import SimpleNamespace
 
@@ -13,12 +14,16 @@ from machinist_events.issue import Check, Remark
 from machinist_events.log import MESSAGE_BYTES_MAX
 from machinist_events.steps import REVIEWERS, CommandRun, Prose, Review, Trial
 from machinist_events.steps import Tested as Gated
+from machinist_events.worker import Order
+from machinist_gate.service import Gate
+from machinist_gateway.permit import Traffic
 from machinist_github import shapes
 from machinist_github.state_comment import read_bookmark
 from machinist_intake import remarks
-from machinist_intake.policy import SETTINGS_BYTES_MAX
+from machinist_intake.policy import COMMANDS_MAX, SETTINGS_BYTES_MAX
 from machinist_publisher import description
 from machinist_publisher.room import BODY_BYTES_MAX
+from machinist_sandbox.contract import Outcome
 from machinist_screening.secrets import Secrets
 from tests.core.table import ISSUE, assigned, policy, raised
 from tests.units.test_rendering import state_comment
@@ -49,6 +54,39 @@ def test_the_largest_answers_fit_the_log():
     sizes.append(give("challenger", {"verdicts": verdicts}))
     assert len(table.run.round.verdicts) == 4 * answers.FINDINGS_MAX
     assert max(sizes) < MESSAGE_BYTES_MAX
+
+
+async def test_three_trials_of_the_most_and_noisiest_commands_fit_the_log():
+    async def run(command):
+        return Outcome(
+            exit_code=1,
+            ended_by="exit",
+            stdout=DOUBLED.encode() * 2,
+            stderr=b"",
+            answer=None,
+            duration_s=1,
+            traffic=Traffic(),
+        )
+
+    async def put(data):
+        return "0" * 64
+
+    async def for_story(story, blobs):
+        return SimpleNamespace(git_dir=None)
+
+    workspace = SimpleNamespace(image="i", setup=(), altered=(), run=run)
+    gate = Gate(
+        SimpleNamespace(announce=lambda *_: None, blobs=SimpleNamespace(put=put)),
+        SimpleNamespace(for_story=for_story),
+        SimpleNamespace(kind="host", workspace=lambda *_, **__: nullcontext(workspace)),
+        Secrets([]),
+        timeout_s=1,
+    )
+    story = assigned(test=("t" * (SETTINGS_BYTES_MAX // COMMANDS_MAX),) * COMMANDS_MAX).run
+    [step] = [each for each in story.steps if each.kind == "baseline"]
+    trial = (await gate.perform(Order(step, story))).trial
+    assert ["bytes cut]" in each.excerpt for each in trial.runs] == [True] * COMMANDS_MAX
+    assert size_of(Gated(trial, trial, trial)) < MESSAGE_BYTES_MAX * 0.9
 
 
 async def hear(said):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from machinist_config.saved import as_saved
 from machinist_events.faults import FaultError
 
 _FILE_BYTES_MAX = 1_000_000
@@ -47,8 +48,8 @@ class Project:
         """Empty for a file that is not there."""
         if name not in self.files or not (self.root / name).is_file():
             return ""
-        with (self.root / name).open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_FILE_BYTES_MAX)
+        with (self.root / name).open("rb") as file:
+            return as_saved(file.read(_FILE_BYTES_MAX), "replace")
 
     def holds(self, files: str, words: str) -> bool:
         return any(re.search(words, self.text(name)) for name in self.matching(files))
@@ -56,7 +57,7 @@ class Project:
     def parsed[T](self, name: str, decode: Callable[..., Any], kind: type[T], blank: str) -> T:
         try:
             value: T = decode(self.text(name) or blank, type=kind)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise FaultError(
                 f"{name} cannot be read ({error})", "Correct it, then run `machinist init` again."
             ) from error

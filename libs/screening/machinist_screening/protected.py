@@ -1,5 +1,6 @@
 """Paths that an agent may not change without a person, however they are spelt."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
@@ -34,7 +35,7 @@ class ProtectedPaths:
         self._patterns = [pattern for pattern in (*DEFAULTS, *patterns) if _folded(pattern)]
         try:
             self._spec = pathspec.PathSpec.from_lines("gitignore", map(_folded, self._patterns))
-        except ValueError as error:
+        except (ValueError, re.PatternError) as error:
             raise FaultError(
                 f"A pattern in protected_paths is not valid ({error}).",
                 "Write it as in a .gitignore file, in .machinist.toml on the base branch.",
