@@ -57,6 +57,9 @@ class Volume:
 class Mounts:
     lot: str
     volumes: Mapping[Slot, Volume]
+    # No command will run, and git replaces a file and never edits it. So a backend that can may
+    # fill `files` with hard links to `seed-files`.
+    may_link: bool = False
 
     def for_chores(self) -> list[tuple[Slot, Volume, bool]]:
         """Each slot, its volume, and whether it can be written."""

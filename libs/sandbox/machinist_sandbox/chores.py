@@ -3,16 +3,18 @@
 import asyncio
 import json
 import os
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
 from machinist_events.faults import FaultError
+from machinist_git.command import Git
+from machinist_git.objects import Objects
 from machinist_sandbox.backend import CHUNK_BYTES, Process, Site
 from machinist_sandbox.inside.collect import BUNDLE_MAX_BYTES, TOO_LARGE
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside, finish
+from machinist_sandbox.tasks import beside
 
 _TIMEOUT_S = 900
 _ERRORS_MAX_BYTES = 8192
@@ -20,7 +22,7 @@ _ERRORS_MAX_BYTES = 8192
 type Chore = tuple[str, ...]  # a name from `inside.chores.CHORES`, and its arguments
 
 
-async def perform(site: Site, *chores: Chore, stdin: IO[bytes] | None = None) -> bytes:
+async def perform(site: Site, *chores: Chore, stdin: Sequence[IO[bytes]] = ()) -> bytes:
     """Do the chores in order, in one process, and return what they print."""
     output, errors = Excerpt(BUNDLE_MAX_BYTES), Excerpt(_ERRORS_MAX_BYTES)
     request = json.dumps({"paths": dict(site.paths), "chores": chores})
@@ -28,7 +30,7 @@ async def perform(site: Site, *chores: Chore, stdin: IO[bytes] | None = None) ->
         async with (
             asyncio.timeout(_TIMEOUT_S),
             site.chore(request, output.write, errors.write) as process,
-            beside(feed(process, stdin)),
+            beside(feed(process, *stdin)),
         ):
             exit_code = await process.wait()
     except TimeoutError:
@@ -55,42 +57,30 @@ async def deliver(
     if commit in known:
         await perform(site, *chores)
         return
-    with tempfile.TemporaryFile(dir=git_dir) as pack:
-        await _pack(git_dir, [commit, *(f"^{old}" for old in known)], pack)
-        pack.seek(0)
-        await perform(site, ("receive",), *chores, stdin=pack)
+    with ExitStack() as opened:
+        files = await _pack(git_dir, [commit, *(f"^{old}" for old in known)], opened)
+        receipts = [
+            ("receive", Path(file.name).name, str(os.fstat(file.fileno()).st_size))
+            for file in files
+        ]
+        await perform(site, *receipts, *chores, stdin=files)
 
 
-async def _pack(git_dir: Path, revisions: Sequence[str], pack: IO[bytes]) -> None:
-    git = await asyncio.create_subprocess_exec(
-        *("git", f"--git-dir={git_dir}", "pack-objects", "--revs", "--stdout", "--quiet"),
-        "--delta-base-offset",
-        stdin=asyncio.subprocess.PIPE,
-        stdout=pack,
-        stderr=asyncio.subprocess.PIPE,
-        env={"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"},
-    )
-    errors = b"no end after %d s" % _TIMEOUT_S
-    try:
-        async with asyncio.timeout(_TIMEOUT_S):
-            _, errors = await git.communicate("".join(f"{rev}\n" for rev in revisions).encode())
-    except TimeoutError:
-        pass
-    finally:
-        if git.returncode is None:
-            git.kill()
-            await finish(git.wait())
-    if git.returncode != 0:
-        raise FaultError(
-            f"Commit {revisions[0]} could not be read from {git_dir}: {last_words(errors)}",
-            "Check that the disk has room, and try again.",
-            kind="transient",
-        )
+async def _pack(git_dir: Path, revisions: Sequence[str], opened: ExitStack) -> list[IO[bytes]]:
+    """A pack and its index, which costs little here and as much as a clone anywhere else."""
+    trusted = Objects(Git(git_dir, frozendict({"core.fsync": "none"})))
+    wanted = "".join(f"{revision}\n" for revision in revisions).encode()
+    async with trusted.quarantine() as scratch:
+        folder = Path(scratch.git.env["GIT_OBJECT_DIRECTORY"])
+        options = ("--revs", "--quiet", "--delta-base-offset")
+        await scratch.git("pack-objects", *options, f"{folder}/pack", stdin=wanted)
+        return [opened.enter_context(path.open("rb")) for path in folder.glob("pack-*")]
 
 
-async def feed(process: Process, stdin: IO[bytes] | None) -> None:
+async def feed(process: Process, *stdin: IO[bytes] | None) -> None:
     """Send the byte for which an `inside` program waits, and then its input."""
     await process.send(b"\n")
-    while stdin and (chunk := stdin.read(CHUNK_BYTES)):
-        await process.send(chunk)
+    for file in filter(None, stdin):
+        while chunk := file.read(CHUNK_BYTES):
+            await process.send(chunk)
     process.close_input()

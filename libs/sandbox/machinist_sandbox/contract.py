@@ -12,6 +12,7 @@ from machinist_gateway.permit import ModelAccess, Traffic
 
 type Setup = Literal[
     "none",  # the bare checkout, with no services
+    "files",  # the checkout of "base", which it shares, with no services and an empty home
     "base",  # what `setup` made at the base commit, under the head's files
     "head",  # that, and `setup` run again on the head with the restricted hosts
 ]

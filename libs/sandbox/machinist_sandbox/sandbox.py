@@ -1,7 +1,7 @@
 """Makes workspaces out of lots, the same on every backend.
 
     cache entry (base, after `setup`) ──copy──▶ writable workspace
-          └──copy──▶ view (head) ──mount──▶ read-only workspaces
+          └──copy or link──▶ view (head) ──mount──▶ read-only workspaces
 
 Files only ever move away from the cache entry, so nothing that an agent wrote can reach it.
 """
@@ -22,7 +22,7 @@ from machinist_gateway.gateway import Gateway
 from machinist_gateway.permit import Permit
 from machinist_sandbox import probes, services
 from machinist_sandbox.backend import GATEWAY_PORT, Backend, Mounts, Runtime, Slot, Volume
-from machinist_sandbox.chores import perform
+from machinist_sandbox.chores import Chore, perform
 from machinist_sandbox.contract import Command, Outcome, Platform, Setup, Source, Workspace
 from machinist_sandbox.store import Snapshot, Store
 from machinist_sandbox.supervision import Supervisor
@@ -40,6 +40,7 @@ class _Order:
     environment: Environment
     runtime: Runtime
     repeats_setup: bool
+    wants_home: bool
 
 
 class LotSandbox:
@@ -71,10 +72,14 @@ class LotSandbox:
     async def workspace(
         self, source: Source, environment: Environment, *, setup: Setup, read_only: bool
     ) -> AsyncIterator[Workspace]:
-        if setup == "none":
-            environment = replace(environment, setup=(), services=frozendict())
+        if setup in ("none", "files"):
+            is_shared = setup == "files" and self._backend.has_fixed_paths
+            commands = environment.setup if is_shared else ()
+            environment = replace(environment, setup=commands, services=frozendict())
         repeats_setup = setup == "head" and bool(environment.setup)
-        order = _Order(source, environment, await self._runtime(environment), repeats_setup)
+        wants_home = setup != "files" and bool(environment.setup)
+        runtime = await self._runtime(environment)
+        order = _Order(source, environment, runtime, repeats_setup, wants_home)
         async with AsyncExitStack() as stack:
             hold = stack.enter_async_context
             lot = await hold(self._store.lot())
@@ -136,19 +141,25 @@ class LotSandbox:
             return replace(await _snapshot(lot, checkout), generation=earlier.generation + 1)
 
     async def _view(self, order: _Order, entry: Snapshot, lot: str) -> Snapshot:
-        async with self._writer(order, entry, lot) as checkout:
+        async with self._writer(order, entry, lot, is_idle=not order.repeats_setup) as checkout:
             return await _snapshot(lot, checkout)
 
     @asynccontextmanager
-    async def _writer(self, order: _Order, entry: Snapshot, lot: str) -> AsyncIterator[Checkout]:
+    async def _writer(
+        self, order: _Order, entry: Snapshot, lot: str, *, is_idle: bool = False
+    ) -> AsyncIterator[Checkout]:
+        """One that `is_idle` will run no command, so it needs neither a home nor its own files."""
         borrowed: dict[Slot, Volume] = {
             "history": Volume(entry.lot, "notes"),
             "seed-files": Volume(entry.lot, "files"),
-            "seed-home": Volume(entry.lot, "home"),
         }
-        async with self._open(order, lot, borrowed) as checkout:
+        chores: list[Chore] = [("copy",)]
+        if order.wants_home and not is_idle:
+            borrowed["seed-home"] = Volume(entry.lot, "home")
+            chores.append(("copy_home",))
+        async with self._open(order, lot, borrowed, may_link=is_idle) as checkout:
             checkout.inherit(entry)
-            await checkout.advance(("copy",), repeat_setup=order.repeats_setup)
+            await checkout.advance(*chores, repeat_setup=order.repeats_setup)
             yield checkout
 
     @asynccontextmanager
@@ -159,28 +170,30 @@ class LotSandbox:
             "history": Volume(entry.lot, "notes"),
             "notes": Volume(view.lot, "notes"),
             "files": Volume(view.lot, "files"),
-            "seed-home": Volume(view.lot, "home"),
         }
+        if order.wants_home:
+            borrowed["seed-home"] = Volume((view if order.repeats_setup else entry).lot, "home")
         async with self._open(order, lot, borrowed) as checkout:
             checkout.inherit(view)
-            if view.setup:
+            if order.wants_home:
                 await perform(checkout.site, ("copy_home",))
             yield checkout
 
     @asynccontextmanager
     async def _open(
-        self, order: _Order, lot: str, borrowed: Mapping[Slot, Volume]
+        self, order: _Order, lot: str, borrowed: Mapping[Slot, Volume], *, may_link: bool = False
     ) -> AsyncIterator[Checkout]:
-        async with self._backend.site(_mounts(lot, borrowed), order.runtime) as site:
+        mounts = _mounts(lot, borrowed, may_link=may_link)
+        async with self._backend.site(mounts, order.runtime) as site:
             supervisor = Supervisor(self._settings, self._gateway, site)
             yield Checkout(supervisor, order.source, order.environment, order.runtime)
 
 
-def _mounts(lot: str, borrowed: Mapping[Slot, Volume]) -> Mounts:
+def _mounts(lot: str, borrowed: Mapping[Slot, Volume], *, may_link: bool = False) -> Mounts:
     own: dict[Slot, Volume] = {
         slot: Volume(lot, slot) for slot in ("files", "home", "exchange", "notes")
     }
-    return Mounts(lot, {**own, "history": own["notes"], **borrowed})
+    return Mounts(lot, {**own, "history": own["notes"], **borrowed}, may_link)
 
 
 async def _snapshot(lot: str, checkout: Checkout) -> Snapshot:

@@ -46,7 +46,7 @@ class Checkout:
     async def revert(self, paths: Sequence[str]) -> None:
         self._require_writable()
         async with self._turn:
-            await perform(self.site, ("revert",), stdin=io.BytesIO(json.dumps(paths).encode()))
+            await perform(self.site, ("revert",), stdin=[io.BytesIO(json.dumps(paths).encode())])
 
     async def switch(self, commit: str) -> None:
         self._require_writable()

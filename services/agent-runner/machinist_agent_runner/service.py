@@ -32,7 +32,7 @@ _AUTHORS = ("implementer", "fixer")
 # the files that they are about to read.
 _SETUPS: dict[Role, Setup] = {
     "planner": "none",
-    "scribe": "none",
+    "scribe": "files",
     "implementer": "head",
     "fixer": "head",
 }

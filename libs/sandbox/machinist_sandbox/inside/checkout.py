@@ -2,13 +2,12 @@
 
 import json
 import os
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from machinist_sandbox.inside.copying import copy_tree, workers
 from machinist_sandbox.inside.exchange import erase
 from machinist_sandbox.inside.tree import EMAIL, LOOSE_STAT, NAME, Tree
 
@@ -24,7 +23,7 @@ _DOWNLOADS = (
     ".npm/_cacache",
     "go/pkg/mod/cache/download",
 )
-_WORKERS_MAX = 8
+_CHUNK_BYTES = 1024 * 1024
 _COMMANDS_CONFIG = f"""\
 [core]
 \trepositoryformatversion = 0
@@ -38,15 +37,19 @@ _COMMANDS_CONFIG = f"""\
 """
 
 
-def receive(tree: Tree) -> None:
+def receive(tree: Tree, name: str, size: str) -> None:
+    """Store the next bytes of standard input as a pack, or its index, that trusted git has made."""
     _init(tree.notes)
-    subprocess.run(
-        ["git", "index-pack", "--stdin"], env=tree.env, stdout=subprocess.DEVNULL, check=True
-    )
+    left = int(size)
+    with (tree.notes / "objects/pack" / name).open("wb") as file:
+        while left and (chunk := sys.stdin.buffer.read(min(left, _CHUNK_BYTES))):
+            left -= file.write(chunk)
+    if left:
+        sys.exit(f"{name} ended early")
 
 
 def check_out(tree: Tree, commit: str) -> None:
-    tree.git("-c", f"checkout.workers={_workers()}", "read-tree", "--reset", "-u", commit)
+    tree.git("-c", f"checkout.workers={workers()}", "read-tree", "--reset", "-u", commit)
     tree.remember({})
     _settle(tree, commit)
 
@@ -56,20 +59,20 @@ def copy(tree: Tree) -> None:
     _init(tree.notes)
     (tree.notes / "objects/info/alternates").write_text(f"{history}/objects\n")
     for name in ("HEAD", "index", "residue.json"):
-        shutil.copy2(history / name, tree.notes / name)
-    _copy(tree.paths["seed-files"], tree.files)
-    copy_home(tree)
+        (history / name).copy(tree.notes / name, preserve_metadata=True)
+    if not any(tree.files.iterdir()):  # or the backend has brought them
+        copy_tree(tree.paths["seed-files"], tree.files)
 
 
 def copy_home(tree: Tree) -> None:
-    _copy(tree.paths["seed-home"], tree.paths["home"])
+    copy_tree(tree.paths["seed-home"], tree.paths["home"])
 
 
 def copy_downloads(tree: Tree) -> None:
     for folder in _DOWNLOADS:
         source = tree.paths["seed-home"] / folder
         if source.is_dir() and source.resolve() == source:
-            _copy(source, tree.paths["home"] / folder)
+            copy_tree(source, tree.paths["home"] / folder)
 
 
 def survey(tree: Tree) -> None:
@@ -95,7 +98,7 @@ def revert(tree: Tree) -> None:
 
 def advance(tree: Tree, commit: str) -> None:
     """Go to another commit when nothing but `setup` has run here."""
-    if commit != tree.git("rev-parse", "HEAD"):
+    if commit != _head(tree):
         changed = _move(tree, commit)
         kept = {path: mark for path, mark in tree.recall().items() if mark and path not in changed}
         tree.remember(kept | _untracked(tree))
@@ -112,7 +115,7 @@ def scrub(tree: Tree) -> None:
     _restore(tree, tree.edited())
     untracked = tree.names("ls-files", "--others", "--directory")
     erase(tree.files / ".git", *(tree.files / path for path in untracked))
-    _settle(tree, tree.git("rev-parse", "HEAD"))
+    _settle(tree, _head(tree))
 
 
 def _move(tree: Tree, commit: str) -> set[str]:
@@ -150,6 +153,10 @@ def _untracked(tree: Tree) -> dict[str, str]:
     return {path.removesuffix("/"): "" for path in listed}
 
 
+def _head(tree: Tree) -> str:
+    return (tree.notes / "HEAD").read_text().strip()
+
+
 def _settle(tree: Tree, commit: str) -> None:
     """Point both git directories at the commit. In the commands' own, no link is followed."""
     (tree.notes / "HEAD").write_text(f"{commit}\n")
@@ -165,25 +172,12 @@ def _settle(tree: Tree, commit: str) -> None:
     (own / "refs/heads").mkdir(parents=True)
     (own / "refs/heads/work").write_text(f"{commit}\n")
     (own / "HEAD").write_text("ref: refs/heads/work\n")
-    shutil.copy2(tree.notes / "index", own / "index")
+    (tree.notes / "index").copy(own / "index", preserve_metadata=True)
 
 
 def _init(notes: Path) -> None:
     if not (notes / "HEAD").exists():
         (notes / "objects/info").mkdir(parents=True)
+        (notes / "objects/pack").mkdir()
         (notes / "refs").mkdir()
         (notes / "HEAD").write_text("ref: refs/heads/work\n")
-
-
-def _workers() -> int:
-    return min(os.process_cpu_count() or 1, _WORKERS_MAX)
-
-
-def _copy(source: Path, target: Path) -> None:
-    target.mkdir(parents=True, exist_ok=True)
-    entries = [os.fsencode(entry) for entry in source.iterdir()]
-    # Making many small files is bound by the processor, so the top-level entries go side by side.
-    workers = _workers()
-    batches = ["xargs", "-0r", f"-P{workers}", f"-n{len(entries) // (8 * workers) + 1}"]
-    command = [*batches, "cp", "-a", "--reflink=auto", f"--target-directory={target}"]
-    subprocess.run(command, input=b"\0".join(entries), check=True)

@@ -33,7 +33,8 @@ def _stage(tree: Tree, parent: str) -> None:
     residue = tree.recall()
     edited = {path: mark for path, mark in tree.edited().items() if residue.get(path) != mark}
     gone = [path for path, mark in edited.items() if mark == ABSENT]
-    tree.git("update-index", "--force-remove", "-z", "--stdin", paths=gone)
+    if gone:
+        tree.git("update-index", "--force-remove", "-z", "--stdin", paths=gone)
     leftovers = {path for path, mark in residue.items() if not mark}
     added = [
         path

@@ -7,7 +7,11 @@ import os
 import stat
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import batched
 from pathlib import Path
+
+_ARGUMENTS_MAX = 32
 
 
 class IrregularFileError(Exception):
@@ -43,16 +47,27 @@ def read(folder: Path, name: str, size_max: int) -> bytes | None:
 
 def erase(*paths: Path) -> None:
     """Remove files or trees of any depth, also those that their owner made read-only."""
-    for path in paths:
-        if not path.is_dir(follow_symlinks=False):
-            path.unlink(missing_ok=True)
-            continue
-        _quietly("rm", "-rf", path)
-        if path.exists():
-            _quietly("chmod", "-R", "u+rwX", path)
-            _quietly("rm", "-rf", path)
-        if path.exists():
-            raise OSError(f"{path} could not be removed")
+    trees = [path for path in paths if not _vanishes(path)]
+    for some in batched(trees, _ARGUMENTS_MAX, strict=False):
+        _quietly("rm", "-rf", *some)
+    for tree in filter(Path.exists, trees):
+        # Folders first, and files only if that fails: a file may be linked into another tree.
+        folders = ("find", tree, "-type", "d", "-exec", "chmod", "u+rwx", "{}", "+")
+        for unlock in (folders, ("chmod", "-R", "u+rwX", tree)):
+            _quietly(*unlock)
+            _quietly("rm", "-rf", tree)
+        if tree.exists():
+            raise OSError(f"{tree} could not be removed")
+
+
+def _vanishes(path: Path) -> bool:
+    """Remove what needs no process: anything but a folder with something in it."""
+    if path.is_dir(follow_symlinks=False):
+        with suppress(OSError):
+            path.rmdir()
+        return not path.exists()
+    path.unlink(missing_ok=True)
+    return True
 
 
 def _quietly(*argv: str | Path) -> None:

@@ -5,15 +5,15 @@ hook, filter or monitor is defined. Only plumbing is used: `git add` and `git st
 git inside nested repositories, under their configuration.
 """
 
-import hashlib
 import json
 import os
 import stat
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+lazy import hashlib
+lazy import tempfile
 
 FOLDER = "folder"
 ABSENT = "absent"
@@ -60,6 +60,8 @@ class Tree:
         }
         # A file that was committed against its own `eol` or `text` attribute always looks edited.
         present = [path for path, mark in suspects.items() if mark not in (ABSENT, FOLDER)]
+        if not present:
+            return suspects
         with tempfile.TemporaryDirectory(dir=self.notes) as fresh:
             self.git("checkout-index", f"--prefix={fresh}/", "-z", "--stdin", paths=present)
             same = {path for path in present if fingerprint(Path(fresh, path)) == suspects[path]}

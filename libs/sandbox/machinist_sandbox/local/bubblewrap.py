@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import json
+import marshal
 import os
 import signal
 import socket
@@ -53,13 +54,14 @@ class Bubblewrap(FolderBackend):
         self.settings = settings
         self._toolchains = toolchains.survey(os.environ, home)
         self._confinement = Confinement(folder, home, self._toolchains.visible)
+        self._starter = inside(str(toolchains.python()), CODE, "starter")
 
     async def probe(self) -> None:
         """Start a sandbox, because a kernel or a security policy may forbid it."""
         nothing = Bind(Path("/usr"), PATHS["files"])
         sink = Excerpt(2).write
-        async with self.confine(["/bin/sh", "-c", ":"], [nothing], (sink, sink)) as (child, _):
-            await child.wait()
+        async with self.confine([], [nothing], (sink, sink)):
+            pass  # its first program has answered
 
     async def runtime(self, image: str) -> Runtime:
         return Runtime(self._toolchains.fingerprint)
@@ -67,6 +69,9 @@ class Bubblewrap(FolderBackend):
     @asynccontextmanager
     async def site(self, mounts: Mounts, runtime: Runtime) -> AsyncIterator[_Site]:
         self.create(mounts)
+        if mounts.may_link:
+            volumes = mounts.volumes["seed-files"], mounts.volumes["files"]
+            await finish(asyncio.to_thread(self.link, *volumes))
         yield _Site(self, mounts)
 
     @asynccontextmanager
@@ -77,10 +82,11 @@ class Bubblewrap(FolderBackend):
         sinks: tuple[Sink, Sink],
         launch: Launch | None = None,
     ) -> AsyncIterator[tuple[Child, socket.socket]]:
-        """Start a command, or a chore if there is no `launch`. Give the gateway's listener too."""
+        """Start a command, or `inside.chores` with no `launch`. Give the gateway's listener too."""
         memory_bytes = (self.settings.memory_mb if launch else CHORE_MEMORY_MB) << 20
         order = {
             "argv": list(argv),
+            "is_chore": launch is None,
             "env": {**self._toolchains.env, "USER": "nobody", **(launch.env if launch else {})},
             "memory_bytes": memory_bytes,
             "processes": self.settings.processes if launch else CHORE_PROCESSES,
@@ -97,12 +103,11 @@ class Bubblewrap(FolderBackend):
                 stack.enter_context, (*socket.socketpair(), *socket.socketpair())
             )
             bwrap = self._confinement.argv(binds, info_fd=its_info.fileno(), tmp_bytes=memory_bytes)
-            starter = inside(str(toolchains.python()), CODE, "starter")
             first: list[psutil.Process] = []
             with its_control, its_info:
                 child = await stack.enter_async_context(
                     spawn(
-                        [*bwrap, *starter, str(its_control.fileno())],
+                        [*bwrap, *self._starter, str(its_control.fileno())],
                         (sinks[0], stderr),
                         end=partial(_end, first),
                         fds=[its_control.fileno(), its_info.fileno()],
@@ -110,7 +115,7 @@ class Bubblewrap(FolderBackend):
                         owner=self.owner,
                     )
                 )
-            if sockets := await _greet(control, info, order, first):
+            if sockets := await _greet(control, info, marshal.dumps(order), first):
                 listener, probe = map(stack.enter_context, sockets)
                 child.probe = partial(_reused, probe)
                 yield child, listener
@@ -135,9 +140,8 @@ class _Site(FolderSite):
 
     @asynccontextmanager
     async def chore(self, request: str, stdout: Sink, stderr: Sink) -> AsyncIterator[Child]:
-        argv = [*inside(str(toolchains.python()), CODE, "chores"), request]
         binds = self._binds(self._mounts.for_chores())
-        async with self._backend.confine(argv, binds, (stdout, stderr)) as (child, _):
+        async with self._backend.confine([request], binds, (stdout, stderr)) as (child, _):
             yield child
 
     @asynccontextmanager
@@ -158,7 +162,7 @@ class _Site(FolderSite):
 
 
 async def _greet(
-    control: socket.socket, info: socket.socket, order: object, first: list[psutil.Process]
+    control: socket.socket, info: socket.socket, order: bytes, first: list[psutil.Process]
 ) -> list[socket.socket]:
     """Learn the sandbox's first process and get the starter's sockets; none if it did not start."""
     loop = asyncio.get_running_loop()
@@ -170,7 +174,7 @@ async def _greet(
             while not report.endswith(b"}\n") and (more := await loop.sock_recv(info, 4096)):
                 report += more
             first.append(psutil.Process(json.loads(report)["child-pid"]))
-            await loop.sock_sendall(control, json.dumps(order).encode() + b"\n")
+            await loop.sock_sendall(control, order)
             await ready(control.fileno(), loop.add_reader, loop.remove_reader)
             _, fds, _, _ = socket.recv_fds(control, 1, 2)
             return [socket.socket(fileno=fd) for fd in fds]

@@ -41,11 +41,12 @@ class Confinement:
         etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
         system = [path for path in SYSTEM if path.is_dir(follow_symlinks=False)]
         shown = [*system, *etc, *toolchains]
-        self._binds = [Bind(path, str(path)) for path in shown]
+        binds = [Bind(path, str(path)) for path in shown]
         code = Path(machinist_sandbox.inside.__file__).parent
-        self._binds.append(Bind(code, f"{CODE}/machinist_sandbox/inside"))
+        binds.append(Bind(code, f"{CODE}/machinist_sandbox/inside"))
         for name, text in _GENERATED.items():
-            self._binds.append(Bind(_publish(folder / name, text), f"/etc/{name}"))
+            binds.append(Bind(_publish(folder / name, text), f"/etc/{name}"))
+        self._standing = _bound(binds)
         self._hidden = [
             path
             for path in (*_HIDDEN, home)
@@ -60,12 +61,7 @@ class Confinement:
             argv += ["--perms", "1777", "--size", str(tmp_bytes), "--tmpfs", path]
         for link in filter(Path.is_symlink, SYSTEM):
             argv += ["--symlink", str(link.readlink()), str(link)]
-        mounts = [*self._binds, *binds]
-        # Parents that bubblewrap makes by itself would be closed to an unprivileged user.
-        for parent in sorted({parent for bind in mounts for parent in Path(bind.target).parents}):
-            argv += ["--dir", str(parent)]
-        for bind in mounts:
-            argv += ["--bind" if bind.is_writable else "--ro-bind", str(bind.source), bind.target]
+        argv += [*self._standing, *_bound(binds)]
         for hidden in map(str, self._hidden):
             argv += ["--tmpfs", hidden, "--remount-ro", hidden]
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", PATHS["files"]]
@@ -79,6 +75,16 @@ class Confinement:
         argv += [self._setpriv, f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
         argv += ["--inh-caps=-all", "--bounding-set=-all"]
         return [*argv, self._bwrap, *_USER, "--dev-bind", "/", "/"]
+
+
+def _bound(binds: Sequence[Bind]) -> list[str]:
+    argv = []
+    # Parents that bubblewrap makes by itself would be closed to an unprivileged user.
+    for parent in sorted({parent for bind in binds for parent in Path(bind.target).parents}):
+        argv += ["--dir", str(parent)]
+    for bind in binds:
+        argv += ["--bind" if bind.is_writable else "--ro-bind", str(bind.source), bind.target]
+    return argv
 
 
 def _find(program: str, package: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,12 @@ class FolderBackend:
                 self.path(volume).mkdir()
                 if self.owner is not None:
                     os.chown(self.path(volume), self.owner, self.owner)
+
+    def link(self, source: Volume, target: Volume) -> None:
+        """Fill a volume with hard links, or leave it empty where they cannot be made."""
+        argv: list[str | Path] = ["cp", "-alT", self.path(source), self.path(target)]
+        if subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True).returncode:
+            exchange.erase(*self.path(target).iterdir())
 
     def lend(self, program: Program, lot: str) -> Path:
         """The program, or a copy if root's own is closed to the user that commands run as."""

@@ -1,0 +1,77 @@
+import subprocess
+from dataclasses import replace
+
+from machinist_sandbox.inside.copying import copy_tree
+from machinist_sandbox.inside.exchange import erase
+from tests.sandbox.harness import checkout, environment, every_kind, one_kind, output
+
+LISTING = "find . -mindepth 1 -name .git -prune -o -printf '%p %y %m %T@ %l\\n' | sort"
+
+
+def test_a_tree_that_is_copied_in_parts_arrives_whole(tmp_path):
+    source, target = tmp_path / "source", tmp_path / "target"
+    for number in range(40):
+        folder = source / f"src/-{number % 3}/a b\n/{number}/deep/er"
+        folder.mkdir(parents=True)
+        for each in (folder, *folder.parents[:6]):
+            (each / f"file-{number}").write_text(str(each))
+    (source / "empty").mkdir(mode=0o700)
+    (source / "link").symlink_to("src")
+    (source / "src/dangling").symlink_to("nowhere")
+    (source / "src/-1").chmod(0o555)
+    copy_tree(source, target)
+    listings = [subprocess.check_output(LISTING, shell=True, cwd=top) for top in (source, target)]
+    assert listings[0] == listings[1]
+    subprocess.run(["diff", "-r", "--no-dereference", source, target], check=True)
+    erase(source, target)
+    assert not any(tmp_path.iterdir())
+
+
+@one_kind
+async def test_a_view_borrows_the_caches_files_and_changes_none_of_them(sandbox, repository):
+    names = ("same", "edited", "deleted", "tool", "to-folder", "to-link/a", "attributes/a.bat")
+    change = {
+        **dict.fromkeys(["deleted", "to-folder", "to-link/a"]),
+        **dict.fromkeys(["edited", "to-folder/a", "made"], "head\n"),
+        "tool": ("100755", "base\n"),
+        "to-link": ("120000", "/machinist/seed-files"),
+    }
+    source = repository.source(dict.fromkeys(names, "base\n"), change)
+    at_base = replace(source, head=source.base)
+    crlf = repository.commit({".gitattributes": "*.bat eol=crlf\n"}, source.base)
+    env = environment("echo setup > made")
+
+    async def seen(source, script, read_only=True):
+        async with checkout(sandbox, source, env, read_only=read_only) as workspace:
+            return await output(workspace, script)
+
+    everything = f"{LISTING}; grep -r . --exclude-dir=.git; cat .git/refs/heads/work; git status -s"
+    before, inode = await seen(at_base, everything), await seen(at_base, "stat -c %i same")
+    assert await seen(source, "cat edited made; stat -c %i same") == f"head\nhead\n{inode}"
+    assert await seen(source, "echo x >> same; stat -c %i same", read_only=False) != inode
+    with_crlf = replace(source, head=crlf)
+    assert await seen(with_crlf, "cat attributes/a.bat") == "base\r\n"
+    assert await seen(at_base, everything) == before
+
+
+@one_kind
+async def test_a_setup_that_runs_again_for_readers_writes_to_files_of_their_own(
+    sandbox, repository
+):
+    source = repository.source(change={"readme": "head\n"})
+    env = environment("cat readme | tee -a made >> ~/made")
+    for setup, expected in [("head", "hello\nhead\n"), ("base", "hello\n")]:
+        async with checkout(sandbox, source, env, setup=setup, read_only=True) as workspace:
+            assert await output(workspace, "cat made ~/made") == expected * 2
+
+
+@every_kind
+async def test_a_reader_of_files_alone_gets_no_home_and_runs_no_setup(
+    make_sandbox, gateway, repository
+):
+    sandbox = await make_sandbox(gateway=gateway)
+    source, env = repository.source(change={"new": "head\n"}), environment("touch ~/tool")
+    for setup, expected in [("base", "head\ntool\n"), ("files", "head\n")]:
+        async with checkout(sandbox, source, env, setup=setup, read_only=True) as workspace:
+            assert await output(workspace, "cat new; ls ~") == expected
+    assert gateway.base_setups == 1
