@@ -38,7 +38,7 @@ class Mirror:
     async def fetch(self, *branches: str) -> dict[str, str]:
         """The tips of those of these branches that exist, with their history."""
         tips = await self.tips(*branches)
-        if missing := await self.objects.missing(*tips.values()):
+        if missing := await self.missing(*tips.values()):
             names = {sha: name for name, sha in tips.items()}
             await self._fetch(*(f"+refs/heads/{names[sha]}:refs/seen/{sha}" for sha in missing))
         for sha in missing:
@@ -51,8 +51,18 @@ class Mirror:
         rows = (row.partition("\t") for row in listing.split("\n"))
         return {refs[ref]: sha for sha, _, ref in rows if ref in refs}
 
+    async def missing(self, *shas: str) -> list[str]:
+        """Nothing is ever pruned, so a commit that was found is marked and not sought again."""
+        marks = self.git_dir / "held"
+        unknown = [sha for sha in shas if not (marks / sha).exists()]
+        missing = await self.objects.missing(*unknown) if unknown else []
+        for sha in set(unknown).difference(missing):
+            marks.mkdir(exist_ok=True)
+            (marks / sha).touch()
+        return missing
+
     async def require(self, sha: str) -> None:
-        if await self.objects.missing(sha):
+        if await self.missing(sha):
             await self._fetch(f"+{sha}:refs/seen/{sha}")
 
     async def head_of(self, story: Story) -> tuple[Revision, str] | None:
@@ -117,7 +127,7 @@ class Mirrors:
         """A mirror that holds the story's base and head, pushed or not."""
         mirror = await self.open(story.issue.repository, story.issue.clone_url)
         head = story.revision
-        for sha in await mirror.objects.missing(story.base_sha, head.base_sha, head.sha):
+        for sha in await mirror.missing(story.base_sha, head.base_sha, head.sha):
             if sha == head.sha and head.bundle and sha != story.pushed_sha:  # blobs can expire
                 await mirror.objects.unbundle(await blobs.get(head.bundle))
             await mirror.require(sha)

@@ -15,7 +15,7 @@ from machinist_events.policy import Flags, Policy
 from machinist_events.schema import Assigned, Recovered, Resumed
 from machinist_events.status import RESTING, label_of
 from machinist_events.story import Story
-from machinist_git.mirror import Mirrors
+from machinist_git.mirror import Mirror, Mirrors
 from machinist_git.objects import Objects
 from machinist_github import shapes, state_comment
 from machinist_github.client import Repository
@@ -26,6 +26,7 @@ from machinist_intake.approval import Approved
 from machinist_intake.caveats import caveats_of
 from machinist_intake.checks import expects_checks
 from machinist_intake.policy import configured, policy_at
+from machinist_sandbox.tasks import beside
 from machinist_screening.invisible import without_invisible
 from machinist_screening.visible import visible
 
@@ -74,8 +75,8 @@ class Admission:
     async def _look_up(self, ref: IssueRef) -> tuple[shapes.Repository, shapes.Issue]:
         repository = self.github.repository(ref.repository)
         try:
-            about = await repository.about()
-            shown = await repository.issue(ref.number)
+            async with beside(repository.issue(ref.number)) as showing:
+                about, shown = await repository.about(), await showing
         except GitHubError as error:
             if error.status not in (404, 410):
                 raise
@@ -123,14 +124,16 @@ class Admission:
                 f"{issue.branch}",
                 "Rename or delete that branch.",
             )
-        policy = await self._policy(request, story, issue, objects, tips[base])
-        expected = await expects_checks(repository, objects, tips[base], base, issue.branch)
-        head = await mirror.revision(tips, issue.branch, base)
-        found = await _find(repository, issue, head, story)
-        if head:
-            conflict_sha = tips[base] if await objects.conflicts(head, tips[base]) else None
-            found = replace(found, conflict_sha=conflict_sha, repairs=await objects.repairs(head))
-        comments = await repository.comments(issue.number)
+        # Side by side, since each waits on GitHub or git. Faults come in the order of the awaits.
+        async with (
+            beside(expects_checks(repository, objects, tips[base], base, issue.branch)) as checks,
+            beside(_earlier_work(repository, mirror, issue, tips, base, story)) as finding,
+            beside(repository.comments(issue.number)) as reading,
+            beside(caveats_of(objects, tips[base], approved.body)) as noting,
+        ):
+            policy = await self._policy(request, story, issue, objects, tips[base])
+            policy = replace(policy, expects_checks=await checks)
+            found, comments, caveats = await finding, await reading, await noting
         said = remarks.in_comments(comments)
         if found.pull:
             said += await remarks.on_pull(repository, found.pull.number)
@@ -144,10 +147,10 @@ class Admission:
             issue=issue,
             base_branch=base,
             base_sha=tips[base],
-            policy=replace(policy, expects_checks=expected),
+            policy=policy,
             found=found,
             remarks=tuple(heard),
-            caveats=await caveats_of(objects, tips[base], approved.body),
+            caveats=caveats,
         )
         ours = None if story else state_comment.find(comments, await self.github.login())
         return _recovered(assigned, ours, shown) if ours else assigned
@@ -168,6 +171,22 @@ class Admission:
 
 def priority_of(issue: shapes.Issue) -> int:
     return next((n for n in range(4) if f"priority:p{n}" in issue.label_names), 2)
+
+
+async def _earlier_work(
+    repository: Repository,
+    mirror: Mirror,
+    issue: Issue,
+    tips: dict[str, str],
+    base: str,
+    story: Story | None,
+) -> Found:
+    head = await mirror.revision(tips, issue.branch, base)
+    found = await _find(repository, issue, head, story)
+    if head is None:
+        return found
+    conflict_sha = tips[base] if await mirror.objects.conflicts(head, tips[base]) else None
+    return replace(found, conflict_sha=conflict_sha, repairs=await mirror.objects.repairs(head))
 
 
 async def _find(
