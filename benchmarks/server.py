@@ -3,22 +3,27 @@
 The agents are instant, the sandbox is bubblewrap, pacing is off, and GitHub is the test kit's.
 """
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
 import httpx
+import psutil
 
-from benchmarks.timing import command, judge, side_by_side
+from benchmarks.timing import judge, side_by_side
 from machinist_testkit.github.fake import FakeGitHub
 from tests.managed.conftest import LABEL, Site
 from tests.scene import Scene
 
 TIMES = 7
+WAIT_S_MAX = 900
 AGENT = """#!/bin/sh
 [ $MACHINIST_ROLE = implementer ] && echo hi > greeting.txt
 echo '{"plan":"'$(date +%s%N)'","acceptance_criteria":[],"summary":"s","findings":[],' \\
@@ -30,18 +35,35 @@ SANDBOX = (
 )
 
 
+def until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + WAIT_S_MAX
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"The server has not finished after {WAIT_S_MAX} s")
+        time.sleep(0.005)
+
+
 class Bench:
     def __init__(self, site: Site) -> None:
         self.site, self.scene = site, site.scene
-        self.first_agent_s: list[float] = []
 
     def through_machinist(self) -> None:
         issue = self.scene.issue = self.scene.repo.open_issue("Greet the world", "Say hello.")
         issue.add_label(LABEL)
         self.sent_at_ns = time.time_ns()
         self.site.announce_label(issue)
-        while issue.labels != ["machinist:ready-for-review"]:
-            time.sleep(0.005)
+        until(lambda: issue.labels == ["machinist:ready-for-review"])
+
+    def settle(self) -> None:
+        """Wait for the removal of the last run's trees, which would slow what is timed next."""
+        server = psutil.Process(self.site.process.popen.pid)
+
+        def is_idle() -> bool:
+            with suppress(psutil.NoSuchProcess):
+                return all(child.name() != "rm" for child in server.children())
+            return False
+
+        until(is_idle)
 
     def through_script(self, wrapper: str) -> None:
         scene = self.scene
@@ -63,6 +85,14 @@ class Bench:
         [plan] = [e for e in self.scene.events("step.succeeded") if e["step"].endswith("planner")]
         return (int(plan["result"]["plan"]) - self.sent_at_ns) / 1e9
 
+    def until_bare_agent_s(self) -> float:
+        """Up to the same moment of the same agent."""
+        argv = [*SANDBOX.split(), "--ro-bind", self.scene.folder / "agent", "/agent", "/agent"]
+        env = os.environ | {"MACHINIST_ROLE": "planner", "MACHINIST_OUTPUT": "/dev/stdout"}
+        started_at_ns = time.time_ns()
+        answer = json.loads(subprocess.check_output(argv, env=env))
+        return (int(answer["plan"]) - started_at_ns) / 1e9
+
     def calls(self) -> tuple[int, int]:
         """Writes and all requests to the API. Git's own traffic is not counted against it."""
         before = len(self.scene.github.exchanges)
@@ -80,16 +110,15 @@ def measure(bench: Bench) -> bool:
         )
     )
     writes, requests = bench.calls()
-    ours_s, plain_s, boxed_s = side_by_side(
+    ours_s, _, plain_s, boxed_s = side_by_side(
         bench.through_machinist,
+        bench.settle,
         lambda: bench.through_script(""),
         lambda: bench.through_script(SANDBOX),
         times=TIMES,
     )
     first_s = median(bench.until_first_agent_s() for _ in range(TIMES))
-    agent, env = bench.scene.folder / "agent", os.environ | {"MACHINIST_OUTPUT": "/dev/null"}
-    bare = command(*SANDBOX.split(), "--ro-bind", agent, "/agent", "/agent", env=env)
-    [bare_s] = side_by_side(bare, times=30)
+    bare_s = median(bench.until_bare_agent_s() for _ in range(30))
     scripts = f"{ours_s:.2f} s and {plain_s:.2f} s; {boxed_s:.2f} s if the script sandboxes"
     starts = f"{first_s * 1000:.0f} ms and {bare_s * 1000:.0f} ms"
     return all(
@@ -104,17 +133,25 @@ def measure(bench: Bench) -> bool:
     )
 
 
-def main() -> bool:
+@contextmanager
+def serving(repositories: str = "") -> Iterator[Bench]:
     with FakeGitHub() as github, tempfile.TemporaryDirectory() as folder:
         site = Site(scene := Scene(github, Path(folder), "bubblewrap"))
         (scene.folder / "agent").write_text(AGENT)
-        site.configure(every="10s", repositories=scene.repo.full_name)
+        site.configure(every="10s", repositories=repositories or scene.repo.full_name)
         try:
             with httpx.Client(trust_env=False) as site.http:
-                site.start()
-                return measure(Bench(site))
+                server = site.start().popen
+                yield Bench(site)
+                server.terminate()  # so that its NATS server has left the folder
+                server.wait()
         finally:
             scene.close()
+
+
+def main() -> bool:
+    with serving() as bench:
+        return measure(bench)
 
 
 if __name__ == "__main__":
