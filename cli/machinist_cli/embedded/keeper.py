@@ -12,6 +12,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -25,6 +26,10 @@ LOG = "server.log"
 ANY_PORT = -1
 STOP_TIMEOUT_S = 10
 PR_SET_PDEATHSIG = 1
+ROOM_BYTES_MIN = 4 * 1024 * 1024
+LOOK_EVERY_S = 0.5
+# After one failed write, newer servers refuse all others until they are started again.
+CRIPPLED = re.compile(rb"\[ERR\].*(?:[Cc]ritical write error|will be DISABLED)")
 
 type News = SimpleQueue[Literal["died", "dismissed"]]
 
@@ -37,6 +42,11 @@ def listening_port(log: Path) -> int | None:
     return int(match[1]) if match else None
 
 
+def has_room(folder: Path) -> bool:
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize >= ROOM_BYTES_MIN or not disk.f_blocks  # some do not count
+
+
 def keep(program: str, port: int, server_lock: int) -> None:
     news: News = SimpleQueue()
     signal.signal(signal.SIGTERM, lambda *_: news.put("dismissed"))
@@ -47,8 +57,7 @@ def keep(program: str, port: int, server_lock: int) -> None:
     if news.get() == "dismissed":
         _stop(server, news)
     else:
-        with suppress(OSError):  # the disk may be full
-            print(f"nats-server ended with status {server.returncode}", flush=True)
+        _note(b"nats-server ended with status %d\n" % server.returncode)
 
 
 def _outwait_clients(clients_lock: int, news: News) -> None:
@@ -58,8 +67,27 @@ def _outwait_clients(clients_lock: int, news: News) -> None:
 
 
 def _outwait_server(server: subprocess.Popen[bytes], news: News) -> None:
+    """Its output passes through here, because on a full disk the log would not get it."""
+    assert server.stdout is not None
+    is_crippled = False
+    for line in server.stdout:
+        _note(line)
+        if not is_crippled and (is_crippled := bool(CRIPPLED.search(line))):
+            Thread(target=_outwait_full_disk, args=(news,), daemon=True).start()
     server.wait()
     news.put("died")
+
+
+def _outwait_full_disk(news: News) -> None:
+    """Until then the server can still be read. Its clients will start the next one."""
+    while not has_room(Path()):
+        time.sleep(LOOK_EVERY_S)
+    news.put("dismissed")
+
+
+def _note(line: bytes) -> None:
+    with suppress(OSError):
+        os.write(sys.stdout.fileno(), line)
 
 
 def _launch(program: str, port: int, server_lock: int) -> subprocess.Popen[bytes]:
@@ -72,6 +100,8 @@ def _launch(program: str, port: int, server_lock: int) -> subprocess.Popen[bytes
 
     return subprocess.Popen(
         [program, "--config", Path.cwd() / CONFIGURATION, "--port", str(port)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         pass_fds=[server_lock],  # so that even an orphan keeps a second server off its store
         preexec_fn=die_with_keeper if sys.platform == "linux" else None,
     )
@@ -80,7 +110,8 @@ def _launch(program: str, port: int, server_lock: int) -> subprocess.Popen[bytes
 def _stop(server: subprocess.Popen[bytes], news: News) -> None:
     server.terminate()
     try:
-        news.get(timeout=STOP_TIMEOUT_S)
+        while news.get(timeout=STOP_TIMEOUT_S) != "died":
+            pass
     except Empty:
         server.kill()
     server.wait()

@@ -156,6 +156,8 @@ def _leave(door: Lock, clients: Lock, server: Lock) -> None:
 
 
 def _start(folder: Path, old_port: int | None) -> None:
+    if not keeper.has_room(folder):  # recovery writes too
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     program = find_program()
     if not old_port:
         _write_private(folder / PASSWORD, password := secrets.token_urlsafe())
