@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 
 import pytest
@@ -111,3 +112,12 @@ async def test_nothing_planted_in_git_runs_when_we_collect_or_switch(sandbox, re
 async def test_a_change_past_the_limit_is_refused(changes_after, script):
     with pytest.raises(FaultError, match="larger than 100 MB"):
         await changes_after(script, None)
+
+
+@one_kind
+async def test_small_edits_to_large_files_make_a_small_bundle(sandbox, repository):
+    noise = random.Random(0)
+    source = repository.source({f"{n}/data": noise.randbytes(100_000).hex() for n in range(5)})
+    async with checkout(sandbox, source) as workspace:
+        await output(workspace, "echo more | tee -a */data")
+        assert len(await workspace.collect()) < 10_000

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from machinist_events.tasks import beside
 from machinist_sandbox.inside.link import Link
 from machinist_sandbox.output import Excerpt, Lines
-from machinist_sandbox.tasks import beside
 
 CHUNKS = st.lists(st.text("ab\n", max_size=12).map(str.encode), max_size=8)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from machinist_config.sandbox import SandboxKind, SandboxSettings
 from machinist_events.faults import FaultError
+from machinist_events.tasks import finish
 from machinist_gateway.gateway import Gateway
 from machinist_sandbox.backend import Backend
 from machinist_sandbox.contract import Sandbox
@@ -14,7 +15,6 @@ from machinist_sandbox.local.bubblewrap import Bubblewrap
 from machinist_sandbox.local.host import Host
 from machinist_sandbox.sandbox import LotSandbox
 from machinist_sandbox.store import Store
-from machinist_sandbox.tasks import finish
 lazy from machinist_sandbox.docker.backend import open_docker
 lazy from machinist_sandbox.kubernetes.backend import open_kubernetes
 

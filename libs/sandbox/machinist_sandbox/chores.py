@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import IO
 
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside
 from machinist_git.command import Git
 from machinist_git.objects import Objects
 from machinist_sandbox.backend import CHUNK_BYTES, Process, Site
 from machinist_sandbox.inside.collect import BUNDLE_MAX_BYTES, TOO_LARGE
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside
 
 _TIMEOUT_S = 900
 _ERRORS_MAX_BYTES = 8192

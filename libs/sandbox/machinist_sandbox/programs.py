@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from machinist_events.faults import FaultError
+from machinist_events.tasks import finish
 from machinist_sandbox.contract import Program
 from machinist_sandbox.inside.install import COMPLETE, digest, members
-from machinist_sandbox.tasks import finish
 
 
 class Parcels:

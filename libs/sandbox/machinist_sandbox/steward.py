@@ -11,11 +11,11 @@ from importlib import resources
 import msgspec
 
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import CHUNK_BYTES, CODE, GATEWAY_PORT, PATHS, inside
 from machinist_sandbox.inside.exchange import IrregularFileError
 from machinist_sandbox.inside.link import Link
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside
 
 PYTHON = "python3"
 STEWARD = (*inside(PYTHON, CODE, "steward"), PATHS["exchange"], str(GATEWAY_PORT))

@@ -14,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from machinist_config.locks import locked, try_lock
+from machinist_events.tasks import finish
 from machinist_sandbox.backend import Backend, Volume
 from machinist_sandbox.contract import SetupRun
-from machinist_sandbox.tasks import finish
 
 _REMOVAL_WAIT_S = 600
 

@@ -12,6 +12,7 @@ import msgspec
 from machinist_config.sandbox import SandboxSettings
 from machinist_events.faults import FaultError
 from machinist_events.policy import Environment
+from machinist_events.tasks import beside
 from machinist_gateway.gateway import Gateway, Visit
 from machinist_gateway.permit import Permit
 from machinist_sandbox import services
@@ -19,7 +20,6 @@ from machinist_sandbox.backend import Launch, Process, Site
 from machinist_sandbox.contract import Command, Outcome
 from machinist_sandbox.inside.exchange import IrregularFileError
 from machinist_sandbox.output import Excerpt, Lines
-from machinist_sandbox.tasks import beside
 
 ANSWER_MAX_BYTES = 4 * 1024 * 1024
 _LINE_MAX_BYTES = 16 * 1024 * 1024

@@ -15,6 +15,7 @@ from machinist_events.policy import Flags, Policy
 from machinist_events.schema import Assigned, Recovered, Resumed
 from machinist_events.status import RESTING, label_of
 from machinist_events.story import Story
+from machinist_events.tasks import beside
 from machinist_git.mirror import Mirror, Mirrors
 from machinist_git.objects import Objects
 from machinist_github import shapes, state_comment
@@ -26,7 +27,6 @@ from machinist_intake.approval import Approved
 from machinist_intake.caveats import caveats_of
 from machinist_intake.checks import expects_checks
 from machinist_intake.policy import configured, policy_at
-from machinist_sandbox.tasks import beside
 from machinist_screening.invisible import without_invisible
 from machinist_screening.visible import visible
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from docker.types import LogConfig, Mount
 
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import CHUNK_BYTES, NOBODY, Sink
 from machinist_sandbox.docker.engine import Engine
-from machinist_sandbox.tasks import beside
 
 _FRAME = struct.Struct("!BxxxI")  # stream, length
 _DRAIN_S = 5

@@ -12,7 +12,7 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 
 from machinist_events.faults import FaultError
-from machinist_sandbox.tasks import finish
+from machinist_events.tasks import finish
 
 # A thread waits on each running container, so the default pool would soon be used up.
 _THREADS_MAX = 1024

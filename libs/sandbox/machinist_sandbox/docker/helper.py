@@ -9,11 +9,11 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from docker.types import Mount
 
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import CHORE_MEMORY_MB, CHORE_PROCESSES, CODE, NOBODY, Sink, inside
 from machinist_sandbox.docker.containers import Attached, Spec, created, executed, started
 from machinist_sandbox.docker.engine import Engine
 from machinist_sandbox.steward import PYTHON, STEWARD, Steward, add_code
-from machinist_sandbox.tasks import beside
 
 
 class Helper(Steward):

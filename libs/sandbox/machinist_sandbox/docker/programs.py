@@ -10,6 +10,7 @@ from docker.types import Mount
 
 from machinist_config.locks import locked
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import program_folder
 from machinist_sandbox.chores import feed
 from machinist_sandbox.contract import Program
@@ -18,7 +19,6 @@ from machinist_sandbox.docker.helper import Helper
 from machinist_sandbox.inside.install import COMPLETE
 from machinist_sandbox.output import Excerpt, last_words
 from machinist_sandbox.programs import Parcels
-from machinist_sandbox.tasks import beside
 
 _INSTALL_WAIT_S = 900
 _TARGET = "/machinist/program"

@@ -23,7 +23,8 @@ def collect(tree: Tree, parent: str) -> None:
     commit = tree.git(*identity, "commit-tree", "-p", parent, "-m", "Work", tree.git("write-tree"))
     tree.git("update-ref", _REF, commit)
     bundle = tree.notes / "work.bundle"
-    tree.git("bundle", "create", "--quiet", str(bundle), _REF, f"^{parent}")
+    # A file's nearest neighbour is its old version. Trying nine more gains little, and slowly.
+    tree.git("-c", "pack.window=1", "bundle", "create", "--quiet", str(bundle), _REF, f"^{parent}")
     if bundle.stat().st_size > BUNDLE_MAX_BYTES:
         sys.exit(TOO_LARGE)
     sys.stdout.buffer.write(bundle.read_bytes())

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from machinist_config.sandbox import SandboxSettings
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import Mounts, Runtime, Volume
 from machinist_sandbox.kubernetes import causes, enforcement, layout, manifest, orphans
 from machinist_sandbox.kubernetes.api import Api, open_api
@@ -17,7 +18,6 @@ from machinist_sandbox.kubernetes.pod import open_pod
 from machinist_sandbox.kubernetes.site import PodSite
 from machinist_sandbox.programs import Parcels
 from machinist_sandbox.steward import Steward
-from machinist_sandbox.tasks import beside
 
 
 class Kubernetes:

@@ -6,13 +6,13 @@ import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from machinist_events.tasks import finish
 from machinist_sandbox.backend import PATHS, Launch
 from machinist_sandbox.kubernetes import causes
 from machinist_sandbox.kubernetes.manifest import COMMAND
 from machinist_sandbox.kubernetes.pod import Pod, ignore
 from machinist_sandbox.kubernetes.streams import Stream
 from machinist_sandbox.output import Excerpt
-from machinist_sandbox.tasks import finish
 
 _END_WAIT_S = 60
 _DRAIN_S = 5

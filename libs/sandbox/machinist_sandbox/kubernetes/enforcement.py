@@ -10,12 +10,12 @@ from contextlib import AsyncExitStack
 
 from machinist_config.sandbox import SandboxSettings
 from machinist_events.faults import FaultError
+from machinist_events.tasks import together
 from machinist_sandbox.kubernetes import causes, manifest
 from machinist_sandbox.kubernetes.api import Api
 from machinist_sandbox.kubernetes.manifest import HELPER
 from machinist_sandbox.kubernetes.pod import Pod, ignore, open_pod
 from machinist_sandbox.steward import PYTHON
-from machinist_sandbox.tasks import together
 
 ALLOWED_PORT, FORBIDDEN_PORT = 7001, 7002
 _SETTLING_S = 10  # a network plugin may learn of a new pod late

@@ -9,6 +9,7 @@ from typing import IO
 
 from machinist_config.sandbox import KubernetesSettings
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside, finish
 from machinist_sandbox.backend import Sink
 from machinist_sandbox.chores import feed
 from machinist_sandbox.kubernetes import causes
@@ -16,7 +17,6 @@ from machinist_sandbox.kubernetes.api import Api
 from machinist_sandbox.kubernetes.manifest import HELPER, SILENCE_MAX_S, Json
 from machinist_sandbox.kubernetes.streams import Stream, connected
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside, finish
 
 _POLL_MIN_S, _POLL_MAX_S = 0.1, 2
 _USUAL_START_S = 4

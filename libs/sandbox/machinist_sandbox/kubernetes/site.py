@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 from machinist_events.policy import Service
+from machinist_events.tasks import beside, together
 from machinist_sandbox.backend import (
     CODE,
     GATEWAY_PORT,
@@ -32,7 +33,6 @@ from machinist_sandbox.kubernetes.pod import Pod, ignore
 from machinist_sandbox.kubernetes.streams import Stream
 from machinist_sandbox.programs import Parcels
 from machinist_sandbox.steward import PYTHON, STEWARD, Steward, add_code
-from machinist_sandbox.tasks import beside, together
 
 _CHORE_PATHS = json.dumps({slot: layout.folder(slot) for slot in ("files", "home")})
 

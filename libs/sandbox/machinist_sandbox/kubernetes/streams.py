@@ -11,10 +11,10 @@ import httpx2
 from httpx2.websockets import AsyncWebSocketSession, WebSocketUpgradeError
 
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import CHUNK_BYTES, Sink
 from machinist_sandbox.kubernetes import causes
 from machinist_sandbox.kubernetes.api import Api
-from machinist_sandbox.tasks import beside
 
 _PROTOCOL = "v5.channel.k8s.io"  # the first that can close standard input alone
 _STDIN, _CLOSE_STDIN = b"\x00", b"\xff\x00"

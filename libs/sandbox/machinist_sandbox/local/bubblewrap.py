@@ -16,6 +16,7 @@ import psutil
 
 from machinist_config.sandbox import SandboxSettings
 from machinist_events.faults import FaultError
+from machinist_events.tasks import beside, finish
 from machinist_sandbox.backend import (
     CHORE_MEMORY_MB,
     CHORE_PROCESSES,
@@ -38,7 +39,6 @@ from machinist_sandbox.local.child import END_WAIT_S, Child, accept, ready, spaw
 from machinist_sandbox.local.confinement import Bind, Confinement
 from machinist_sandbox.local.folders import FolderBackend, FolderSite
 from machinist_sandbox.output import Excerpt, last_words
-from machinist_sandbox.tasks import beside, finish
 
 _POLL_S = 0.002
 _AF_UNSPEC_ADDRESS = bytes(16)

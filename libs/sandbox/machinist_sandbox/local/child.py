@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
 from io import FileIO
 
+from machinist_events.tasks import beside, finish
 from machinist_sandbox.backend import CHUNK_BYTES, ServiceState, Sink
 from machinist_sandbox.inside.ports import knock
-from machinist_sandbox.tasks import beside, finish
 
 END_WAIT_S = 30
 _DRAIN_S = 5

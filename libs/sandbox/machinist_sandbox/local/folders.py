@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from machinist_events.tasks import finish
 from machinist_sandbox.backend import PATHS, Mounts, Volume
 from machinist_sandbox.contract import Program
 from machinist_sandbox.inside import exchange
-from machinist_sandbox.tasks import finish
 
 
 class FolderBackend:

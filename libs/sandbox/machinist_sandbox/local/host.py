@@ -12,12 +12,12 @@ from pathlib import Path
 
 import machinist_sandbox
 from machinist_config.locks import locked
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import Launch, Mounts, Runtime, Sink, inside
 from machinist_sandbox.contract import Program
 from machinist_sandbox.local import toolchains
 from machinist_sandbox.local.child import END_WAIT_S, Child, accept, spawn
 from machinist_sandbox.local.folders import FolderBackend, FolderSite
-from machinist_sandbox.tasks import beside
 
 _PORT_WAIT_S = 4 * 3600
 
