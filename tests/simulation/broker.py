@@ -99,11 +99,20 @@ class Broker:
             self._on_append(subject, data)
         return api.PubAck(name, seq)
 
+    def acknowledged(self, subject, data, headers):
+        """As `store`, with the answer in the form that it has on the wire."""
+        try:
+            return msgspec.json.encode({"seq": self.store(subject, data, headers).seq})
+        except APIError as error:
+            return msgspec.json.encode({"error": {"code": error.code, "err_code": error.err_code}})
+
     def answer(self, subject, data):
         """The calls of JetStream's API that Machinist makes without the library's help."""
         match subject.split(".")[2:]:
             case ["STREAM", "NAMES"]:
                 return msgspec.json.encode({"streams": list(self.streams) or None})
+            case ["STREAM", "INFO", name] if name in self.streams:
+                return b'{"created": "before the run"}'
             case ["STREAM", "MSG", "GET", name]:
                 return msgspec.json.encode(self._get(name, **msgspec.json.decode(data)))
         raise NotImplementedError(subject)

@@ -62,6 +62,11 @@ class Client:
         if subject.startswith("$JS.API."):
             data = await self.call(subject, payload, IDLE, self.broker.answer, subject, payload)
             return Msg(self, data=data)
+        if subject.startswith(("machinist.log.", "machinist.blob.", "$KV.")):
+            store = self.broker.acknowledged
+            return Msg(
+                self, data=await self.call(subject, payload, 1, store, subject, payload, headers)
+            )
         broker, answer = self.broker, self.broker.loop.create_future()
         inbox = f"_INBOX.{next(broker.serials)}"
 
