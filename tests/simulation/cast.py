@@ -56,4 +56,5 @@ class Cast:
         return steps.Review(())
 
     def _draw_flaw(self):
-        return self._random.choice(_FLAWS) if self._random.random() < 0.3 else None
+        is_flawed = self._chaos.is_wild and self._random.random() < 0.3
+        return self._random.choice(_FLAWS) if is_flawed else None
