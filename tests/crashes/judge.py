@@ -1,4 +1,4 @@
-"""What must hold after any kills, judged from GitHub, from the agents' own words and from the logs."""
+"""What must hold after any kills, judged from GitHub, the agents' own words and the logs."""
 
 import asyncio
 import json

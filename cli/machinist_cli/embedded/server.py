@@ -17,7 +17,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event, Thread
@@ -58,8 +58,11 @@ class Address:
 
 
 @contextmanager
-def embedded_server(home: Path) -> Iterator[Address]:
-    """Join the home's server, starting it if need be. The last client to leave sees it stop."""
+def embedded_server(home: Path, on_full: Callable[[], object] = lambda: None) -> Iterator[Address]:
+    """Join the home's server, starting it if need be. The last client to leave sees it stop.
+
+    Another thread calls `on_full` while the disk is full, when a newer server just falls silent.
+    """
     folder = home.absolute() / "nats"
     with ExitStack() as stack:
         try:
@@ -76,7 +79,7 @@ def embedded_server(home: Path) -> Iterator[Address]:
         except OSError as error:
             raise _unusable(folder, error) from error
         has_left = Event()
-        watch = Thread(target=_watch, args=(folder, door, server, has_left), daemon=True)
+        watch = Thread(target=_watch, args=(folder, door, server, has_left, on_full), daemon=True)
         watch.start()
         stack.callback(watch.join)
         stack.callback(has_left.set)
@@ -112,8 +115,13 @@ def _arrive(folder: Path, clients: Lock, server: Lock) -> Address:
     return Address(f"nats://127.0.0.1:{port}", USER, (folder / PASSWORD).read_text())
 
 
-def _watch(folder: Path, door: Lock, server: Lock, has_left: Event) -> None:
+def _watch(
+    folder: Path, door: Lock, server: Lock, has_left: Event, on_full: Callable[[], object]
+) -> None:
     while not has_left.wait(WATCH_EVERY_S):
+        with suppress(OSError):  # the home may have been moved
+            if not keeper.has_room(folder):
+                on_full()
         if server.is_unowned() and door.take():
             try:
                 was_sound = _restart(folder, server)
