@@ -121,4 +121,9 @@ def test_a_log_that_is_sealed_with_a_false_signature_does_not_verify():
         async def append(self, issue, after, events, at_ms, key):
             return await super().append(issue, after, events, at_ms, Forger(key.private))
 
-    assert "does not verify" in first_breach((), bus=bus_with(log=Forged))
+    def forged(client):
+        log = Bus.over(client, None, None).log
+        log.__class__ = Forged
+        return log
+
+    assert "does not verify" in first_breach((), bus=bus_with(log=forged))
