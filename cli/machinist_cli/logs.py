@@ -38,5 +38,7 @@ def set_up(command: str) -> None:
         logging.captureWarnings(True)
     elif command in ("start", "worker"):
         handlers.append(_Narrator())
+    else:  # by name, because the module would bring NATS's client with it
+        logging.getLogger("machinist_events.full_disk").addHandler(_Narrator())
     logging.basicConfig(handlers=handlers)
     logging.raiseExceptions = False

@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from copy import replace
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from machinist_cli.home import Home
+from machinist_cli.room import with_room
 from machinist_cli.terminal import say
 from machinist_events.bus import Bus
 from machinist_events.steps import Result, Worker
@@ -69,6 +71,7 @@ class Plant:
     def crew(
         self, worker: Worker, perform: Callable[[Order], Awaitable[Result]], slots: int
     ) -> Crew:
+        perform = partial(with_room, self.home.path, perform)
         is_clustered = self.home.settings.nats.replicas > 1
         return Crew(self.bus, worker, perform, self._scrub, slots, is_clustered=is_clustered)
 

@@ -104,3 +104,15 @@ async def test_a_listing_by_way_of_a_file_is_never_stale(bus, tmp_path):
     assert await listed() == expected
     (tmp_path / "copy").write_bytes(b"damaged")
     assert await listed() == expected
+
+
+async def test_a_reader_notices_that_its_bucket_was_deleted_and_made_again(bus):
+    for number in range(1, 4):
+        await bus.receipts.put(IssueRef("acme/shop", number), Receipt("old"))
+    old, cursor = await bus.receipts.news(0)
+    await bus.client.jetstream().delete_stream(f"KV_{RECEIPTS}")
+    await bus.storage.provide(bus.client)
+    await bus.receipts.put(ISSUE, Receipt("new"))
+    while not (news := (await bus.receipts.news(cursor))[0]):
+        await asyncio.sleep(0.1)
+    assert news == dict.fromkeys(old) | {ISSUE: Receipt("new")}

@@ -11,12 +11,14 @@ from machinist_cli.home import Home
 from machinist_events.blobs import MissingBlobError
 from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.issue import IssueRef
+from machinist_events.log import DamagedLogError
 
 
 @dataclass(frozen=True)
 class Source:
     stored: bytes
     blob: Callable[[str], Awaitable[bytes]]
+    damage: DamagedLogError | None = None
 
 
 @asynccontextmanager
@@ -27,9 +29,13 @@ async def open_source(home: Home, issue: IssueRef) -> AsyncIterator[Source]:
         yield Source(stored, partial(_fetch, plane))
         return
     async with home.bus(issue) as bus:
-        if not (stored := await bus.log.stored(issue)):
+        try:
+            source = Source((await bus.log.read(issue)).stored, bus.blobs.get)
+        except DamagedLogError as error:
+            source = Source(await bus.log.stored(issue), bus.blobs.get, error)
+        if not (source.stored or source.damage):
             raise NoRecordError(issue)
-        yield Source(stored, bus.blobs.get)
+        yield source
 
 
 async def _fetch(plane: ControlPlane, digest: str) -> bytes:

@@ -32,6 +32,8 @@ async def main(arguments: Namespace) -> int:
         check_chain(entries)
     except MismatchError as error:
         faults.append(DamagedLogError(issue, error))
+    else:
+        faults += [source.damage] if source.damage else []
     for fault in faults:
         complain(str(fault))
     return 1 if faults else 0

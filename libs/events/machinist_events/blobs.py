@@ -14,7 +14,10 @@ from itertools import count
 from nats.aio.client import Client
 from nats.js import api
 
+from machinist_events.clock import steady_s
 from machinist_events.faults import FaultError
+from machinist_events.full_disk import FullDiskError
+from machinist_events.outages import OUTAGES
 from machinist_events.schema import Event, StepFailed, StepSucceeded
 from machinist_events.steps import Change, Tested
 from machinist_events.streams import Stream
@@ -24,6 +27,8 @@ STREAM = api.StreamConfig(_NAME, subjects=["machinist.blob.*.*"], deny_delete=Tr
 _DIGEST = re.compile("[0-9a-f]{64}")
 _SLICE_BYTES = 512 * 1024
 _INLINE_BYTES_MAX = 64 * 1024  # below this, a thread costs more than the compression
+_PATIENCE_S = 60
+_AGAIN_S = 0.5
 
 
 class MissingBlobError(FaultError):
@@ -46,8 +51,26 @@ class Blobs:
             packed = (
                 zstd.compress(piece) if is_small else await asyncio.to_thread(zstd.compress, piece)
             )
-            await self._stream.js.publish(_subject(digest, number), packed)
+            await self._add(_subject(digest, number), packed)
         return digest
+
+    async def _add(self, subject: str, packed: bytes) -> None:
+        """An agent's work ends in a blob, so neither a restart nor a full disk may waste it."""
+        deadline = steady_s() + _PATIENCE_S
+        while True:
+            try:
+                await self._stream.add(subject, packed)
+                return
+            except OUTAGES as error:
+                if isinstance(error, FullDiskError):
+                    deadline = steady_s() + _PATIENCE_S
+                elif steady_s() >= deadline:
+                    raise FaultError(
+                        f"NATS does not take a blob ({error})",
+                        "Check it and its disk.",
+                        kind="transient",
+                    ) from error
+            await asyncio.sleep(_AGAIN_S)
 
     async def get(self, digest: str) -> bytes:
         pieces = []

@@ -1,6 +1,7 @@
 """What lists and loops read in place of the logs. None of it is the only copy of a fact."""
 
 import asyncio
+import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,11 +11,13 @@ from pathlib import Path
 import msgspec
 from nats.aio.client import Client
 
+from machinist_events.clock import steady_s
 from machinist_events.faults import Fault
 from machinist_events.issue import IssueRef
-from machinist_events.streams import Stored, Stream
+from machinist_events.streams import Stream
 
 _NEWS_WORTH_SAVING = 200
+_IDENTIFY_EVERY_S = 2  # an operator may delete the bucket, and rebuild it
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -40,12 +43,15 @@ class Shelf[T]:
         self._kind = kind
         self._decoder = msgspec.json.Decoder(kind)
         self._values: dict[IssueRef, T] = {}
-        self._revisions: dict[IssueRef, int] = {}  # oldest first
+        self._stamps: dict[IssueRef, int] = {}  # oldest first, counted by this copy itself
+        self._stamp = 0
         self._revision = 0
+        self._identity = ""
+        self._identified_at = -math.inf
         self._reading = asyncio.Lock()
 
     async def put(self, issue: IssueRef, value: T) -> None:
-        await self._stream.js.publish(self._prefix + issue.key, msgspec.json.encode(value))
+        await self._stream.add(self._prefix + issue.key, msgspec.json.encode(value))
 
     async def replace(self, issue: IssueRef, value: T, revision: int) -> int:
         """Raises `ConflictError` unless the issue is still at this revision."""
@@ -53,7 +59,7 @@ class Shelf[T]:
         return await self._stream.write(self._prefix + issue.key, data, revision)
 
     async def forget(self, issue: IssueRef) -> None:
-        await self._stream.js.publish(self._prefix + issue.key, b"")
+        await self._stream.add(self._prefix + issue.key, b"")
 
     async def get(self, issue: IssueRef) -> T | None:
         return (await self.entry(issue))[0]
@@ -72,14 +78,14 @@ class Shelf[T]:
 
     async def all_by_way_of(self, file: Path) -> Mapping[IssueRef, T]:
         """For a command's only read: a copy in this file spares it the values that it has had."""
-        stream, kind = await self._stream.identity(), _Snapshot[self._kind]  # type: ignore[name-defined]
+        kind = _Snapshot[self._kind]  # type: ignore[name-defined]
         with suppress(OSError, msgspec.DecodeError):
             saved = msgspec.msgpack.decode(file.read_bytes(), type=kind)
-            if saved.stream == stream:
-                self._values, self._revision = dict(saved.values), saved.revision
+            self._identity, self._revision = saved.stream, saved.revision
+            self._values = dict(saved.values)
         values = await self.all()
-        if len(self._revisions) > _NEWS_WORTH_SAVING:
-            fresh = _Snapshot(stream, self._revision, list(values.items()))
+        if self._stamp > _NEWS_WORTH_SAVING:
+            fresh = _Snapshot(self._identity, self._revision, list(values.items()))
             with suppress(OSError):
                 draft = file.with_suffix(f".{os.getpid()}")
                 draft.write_bytes(msgspec.msgpack.encode(fresh))
@@ -89,21 +95,32 @@ class Shelf[T]:
     async def news(self, cursor: int) -> tuple[dict[IssueRef, T | None], int]:
         """What has changed since a cursor, oldest first, and the next cursor. The first is 0."""
         await self._catch_up()
-        newer = list(takewhile(lambda each: each[1] > cursor, reversed(self._revisions.items())))
-        return {issue: self._values.get(issue) for issue, _ in reversed(newer)}, self._revision
+        newer = list(takewhile(lambda each: each[1] > cursor, reversed(self._stamps.items())))
+        return {issue: self._values.get(issue) for issue, _ in reversed(newer)}, self._stamp
 
     async def _catch_up(self) -> None:
         async with self._reading:
+            if steady_s() - self._identified_at > _IDENTIFY_EVERY_S:
+                await self._start_over_if_remade()
             async for stored in self._stream.since(self._revision):
                 with suppress(ValueError):  # not every subject that NATS takes is an issue's
-                    self._note(IssueRef.from_key(stored.subject.removeprefix(self._prefix)), stored)
+                    issue = IssueRef.from_key(stored.subject.removeprefix(self._prefix))
+                    self._note(issue, self._decode(stored.data))
                 self._revision = stored.seq
 
-    def _note(self, issue: IssueRef, stored: Stored) -> None:
-        self._revisions.pop(issue, None)
-        self._revisions[issue] = stored.seq
+    async def _start_over_if_remade(self) -> None:
+        if (identity := await self._stream.identity()) != self._identity:
+            for issue in list(self._values):
+                self._note(issue, None)
+            self._identity, self._revision = identity, 0
+        self._identified_at = steady_s()
+
+    def _note(self, issue: IssueRef, value: T | None) -> None:
+        self._stamp += 1
+        self._stamps.pop(issue, None)
+        self._stamps[issue] = self._stamp
         self._values.pop(issue, None)
-        if value := self._decode(stored.data):
+        if value:
             self._values[issue] = value
 
     def _decode(self, data: bytes) -> T | None:

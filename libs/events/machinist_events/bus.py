@@ -21,7 +21,7 @@ from machinist_events.desk import Desk
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
 from machinist_events.outages import OUTAGES
-from machinist_events.status import Status
+from machinist_events.status import Listing, Status
 from machinist_events.storage import RECEIPTS, RULINGS, STATUSES, Storage
 
 _CONNECT_TIMEOUT_S = 5
@@ -72,7 +72,7 @@ class Bus:
         return cls(
             client,
             only,
-            log.Log(client),
+            log.Log(client, board.Shelf(client, STATUSES, Listing)),
             stored,
             queue.Queue(client, _lane(only)),
             Desk(client, stored, _lane(only)),
@@ -90,7 +90,7 @@ class Bus:
         """As `Shelf.news`, with None also for an issue that is not in this lane."""
         if self.only:
             status, revision = await self.statuses.entry(self.only)
-            return {self.only: status} if revision > cursor else {}, revision
+            return {self.only: status} if revision != cursor else {}, revision
         changes, cursor = await self.statuses.news(cursor)
         return {i: each if each and each.job else None for i, each in changes.items()}, cursor
 

@@ -16,6 +16,7 @@ from nats.aio.msg import Msg
 from machinist_events.blobs import Blobs
 from machinist_events.clock import steady_s
 from machinist_events.faults import Fault, FaultError
+from machinist_events.full_disk import FullDiskError
 from machinist_events.issue import IssueRef
 from machinist_events.log import MESSAGE_BYTES_MAX
 from machinist_events.outages import OUTAGES, leaving
@@ -132,6 +133,8 @@ class Desk:
                 answer = Answer(fault=error.fault)
             data, headers = await self._pack(answer)
             await self._client.publish(message.reply, data, headers=headers)
+        except FullDiskError:
+            pass  # its caller will ask again
         except Exception:
             _logger.exception("left a request about %s unanswered; its caller will ask again", key)
 

@@ -8,9 +8,11 @@ from nats.aio.client import Client
 from nats.js import api
 
 from machinist_events import chain
+from machinist_events.board import Shelf
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.schema import Event
+from machinist_events.status import Listing
 from machinist_events.streams import Stream
 lazy from machinist_events.seal import SealKey
 
@@ -41,8 +43,9 @@ class Page(Struct, frozen=True):
 
 
 class Log:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, listings: Shelf[Listing]) -> None:
         self._stream = Stream(client, _NAME)
+        self._listings = listings
 
     async def append(
         self, issue: IssueRef, after: Position, events: Sequence[Event], at_ms: int, key: SealKey
@@ -67,7 +70,23 @@ class Log:
         return Position(tip, await self._stream.write(_subject(issue), data, after.stream_seq))
 
     async def read(self, issue: IssueRef, after: Position | None = None) -> Page:
-        end = after or Position()
+        if after and after.stream_seq:
+            return await self._follow(issue, after)
+        # A chain cannot show that its end is missing. NATS passes over a record that fails its
+        # checksum, and after a crash it cuts the file there, with every record that came later.
+        witnessed = await self.witnessed(issue)
+        page = await self._follow(issue, Position())
+        seq = page.end.tip.seq
+        if seq < witnessed or (seq and not await self._stream.last(_subject(issue))):
+            raise DamagedLogError(issue, f"event {seq + 1} is missing or cannot be read")
+        return page
+
+    async def witnessed(self, issue: IssueRef) -> int:
+        """The last event that changed the issue's status."""
+        listing = await self._listings.get(issue)
+        return listing.seq if listing else 0
+
+    async def _follow(self, issue: IssueRef, end: Position) -> Page:
         events: list[Event] = []
         stored: list[bytes] = []
         while message := await self._stream.next(_subject(issue), end.stream_seq):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, Self, get_args
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from machinist_events.faults import NoRecordError
 from machinist_events.schema import Cause, Outcome
@@ -119,6 +120,16 @@ class Status(Struct, frozen=True, kw_only=True):
             tokens=story.tokens_by_role,
             findings=tallies(story.rounds),
         )
+
+
+class Listing(Status, frozen=True, kw_only=True):
+    """A status as it is stored: a witness that the log once reached this event."""
+
+    seq: int = 0
+
+    @classmethod
+    def at(cls, seq: int, status: Status) -> Self:
+        return cls(**asdict(status), seq=seq)
 
 
 def tallies(rounds: Iterable[Round]) -> tuple[Tally, ...]:

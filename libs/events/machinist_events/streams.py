@@ -12,6 +12,7 @@ from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import APIError
 
+from machinist_events import full_disk
 from machinist_events.outages import OUTAGES, leaving
 
 _NO_MESSAGE = 10037
@@ -47,13 +48,20 @@ class Stream:
         self._client = client
         self._name = name
 
+    async def add(self, subject: str, data: bytes) -> None:
+        await self._store(subject, data, None)
+
     async def write(self, subject: str, data: bytes, after_seq: int) -> int:
         """Only if the subject's last message is this one; 0 stands for none."""
         expected = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(after_seq)}
-        answer = await self._ask(subject, data, expected)
+        return await self._store(subject, data, expected)
+
+    async def _store(self, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
+        answer = await self._ask(subject, data, headers)
         if answer.error and answer.error.get("err_code") in _WRONG_SEQUENCE:
             raise ConflictError
         if answer.error:
+            full_disk.check(answer.error.get("description", ""))
             APIError.from_error(answer.error)
         return answer.seq
 
@@ -65,7 +73,10 @@ class Stream:
 
     async def identity(self) -> str:
         """It differs once the stream has been made again, and its sequence has started over."""
-        return (await self._ask(f"$JS.API.STREAM.INFO.{self._name}", b"")).created
+        answer = await self._ask(f"$JS.API.STREAM.INFO.{self._name}", b"")
+        if answer.error:
+            APIError.from_error(answer.error)
+        return answer.created
 
     async def since(self, seq: int, *, with_data: bool = True) -> AsyncIterator[Stored]:
         """Every message after this one, of any subject."""

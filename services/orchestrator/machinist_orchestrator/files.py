@@ -14,7 +14,7 @@ from machinist_events.desk import Caller
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
 from machinist_events.log import DamagedLogError, Position
-from machinist_events.status import Status
+from machinist_events.status import Listing, Status
 from machinist_events.streams import ConflictError
 from machinist_orchestrator.core.admit import accepts, may_tell, ruling_in
 from machinist_orchestrator.core.decide import respond
@@ -102,8 +102,9 @@ class File:
             if self.run is None or (status := Status.of(self.run)) == self._shown:
                 return
             self._shown = None  # if the write is left in doubt
+            listing = Listing.at(self.position.tip.seq, status)
             try:
-                self.revision = await self.bus.statuses.replace(self.issue, status, self.revision)
+                self.revision = await self.bus.statuses.replace(self.issue, listing, self.revision)
             except ConflictError:
                 afresh = True
             else:

@@ -19,7 +19,7 @@ from machinist_events.log import DamagedLogError
 from machinist_events.outages import OUTAGES
 from machinist_events.queue import LEASE_S
 from machinist_events.seal import SealKey
-from machinist_events.status import label_of
+from machinist_events.status import Listing, label_of
 from machinist_events.story import Step, Story
 from machinist_orchestrator.core.admit import ruling_in
 from machinist_orchestrator.core.evolve import fold
@@ -186,11 +186,12 @@ class Orchestrator:
         """It gives up its slot, and every list says why. Nothing more is appended to its log."""
         status, fault = await self._bus.statuses.get(issue), error.fault
         if status is None or status.reason != fault.cause:
-            _logger.error("%s is set aside: %s", issue, error)
+            _logger.error("%s is set aside: its log is damaged. See `machinist status`.", issue)
         if status and status.reason != fault.cause:
             told = replace(status, cause=None, reason=fault.cause, next_action=fault.remedy)
             blocked = replace(told, label=label_of("blocked"), pull_request_open=False)
-            await self._bus.statuses.put(issue, blocked)
+            witnessed = await self._bus.log.witnessed(issue)
+            await self._bus.statuses.put(issue, Listing.at(witnessed, blocked))
             self._bus.announce(issue)
 
     async def _forget_idle(self) -> None:
