@@ -195,6 +195,16 @@ def test_the_server_ends_with_its_keeper_and_a_client_brings_it_back(home, end):
         assert append(address) == 1
 
 
+def test_a_server_that_says_it_will_take_no_more_writes_is_replaced(home, install):
+    listen = 'echo "Listening for client connections on 127.0.0.1:1"'
+    refuse = 'echo "[1] [ERR] JetStream stream critical write error: no space left on device"'
+    first = f"[ -e ../first ] && : > ../second || {{ : > ../first; {refuse}; }}"
+    install("bin", f"{listen}; until [ -e ../go ]; do $sleep 0.01; done; {first}; exec $sleep 60")
+    with embedded_server(home):
+        (home / "go").touch()
+        eventually((home / "second").exists)
+
+
 def test_a_newcomer_that_finds_the_server_dead_starts_it_where_the_others_look(home, start_client):
     client = start_client(home)
     address = client.address()
