@@ -5,11 +5,12 @@ from typing import Literal
 
 _CONTROLS = re.compile(
     r"""
-      (?:\x1b\[|\x9b) [0-?]*+ [ -/]*+ [@-~]             # CSI: colours, cursor moves
-    | (?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])              # OSC and its kin: titles, links
-      [^\x07\x1b\x9c\n]*+ (?:\x07|\x1b\\|\x9c)?
-    | \x1b [ -/]*+ [0-~]                                # resets, character sets
-    | [\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]
+    [\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]  # first, for a fast search
+    (?: (?:(?<=\x1b)\[|(?<=\x9b)) [0-?]*+ [ -/]*+ [@-~]       # CSI: colours, cursor moves
+      | (?:(?<=\x1b)[\]PX^_]|(?<=[\x90\x98\x9d-\x9f]))        # OSC and its kin: titles, links
+        [^\x07\x1b\x9c\n]*+ (?:\x07|\x1b\\|\x9c)?
+      | (?<=\x1b) [ -/]*+ [0-~]                               # resets, character sets
+    )?
     """,
     re.VERBOSE,
 )
