@@ -45,7 +45,12 @@ def test_a_pod_is_an_orphan_once_its_lifeline_has_ended_or_never_began(state, ag
 
 @pytest.mark.parametrize(
     ("message", "kind"),
-    [("pull access denied", "permanent"), ("429 Too Many Requests", "transient")],
+    [
+        ("pull access denied", "permanent"),
+        ("failed to authorize: failed to fetch oauth token: 401 Unauthorized", "permanent"),
+        ("failed to authorize: failed to fetch anonymous token: 504 Gateway Time-out", "transient"),
+        ("429 Too Many Requests", "transient"),
+    ],
 )
 def test_a_pull_is_tried_again_only_if_that_can_help(message, kind):
     waiting = {"reason": "ErrImagePull", "message": message}

@@ -7,8 +7,9 @@ oldest copy, so no writer can spoil what is there, and each write is kept for th
 import asyncio
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from compression import zstd
+from functools import partial
 from itertools import count
 
 from nats.aio.client import Client
@@ -51,26 +52,8 @@ class Blobs:
             packed = (
                 zstd.compress(piece) if is_small else await asyncio.to_thread(zstd.compress, piece)
             )
-            await self._add(_subject(digest, number), packed)
+            await _patiently(partial(self._stream.add, _subject(digest, number), packed))
         return digest
-
-    async def _add(self, subject: str, packed: bytes) -> None:
-        """An agent's work ends in a blob, so neither a restart nor a full disk may waste it."""
-        deadline = steady_s() + _PATIENCE_S
-        while True:
-            try:
-                await self._stream.add(subject, packed)
-                return
-            except OUTAGES as error:
-                if isinstance(error, FullDiskError):
-                    deadline = steady_s() + _PATIENCE_S
-                elif steady_s() >= deadline:
-                    raise FaultError(
-                        f"NATS does not take a blob ({error})",
-                        "Check it and its disk.",
-                        kind="transient",
-                    ) from error
-            await asyncio.sleep(_AGAIN_S)
 
     async def get(self, digest: str) -> bytes:
         pieces = []
@@ -85,13 +68,15 @@ class Blobs:
     async def is_whole(self, digest: str) -> bool:
         try:
             await self.get(digest)
-        except FaultError:
+        except FaultError as error:
+            if error.fault.kind == "transient":
+                raise
             return False
         return True
 
     async def _slice(self, digest: str, number: int) -> bytes:
-        is_digest = _DIGEST.fullmatch(digest)
-        if not (is_digest and (stored := await self._stream.next(_subject(digest, number), 0))):
+        read = partial(self._stream.next, _subject(digest, number), 0)
+        if not (_DIGEST.fullmatch(digest) and (stored := await _patiently(read))):
             raise MissingBlobError(digest)
         try:
             return zstd.ZstdDecompressor().decompress(stored.data, _SLICE_BYTES)
@@ -112,6 +97,24 @@ def digests_in(events: Iterable[Event]) -> list[str]:
                 trials = filter(None, (tested.trial, tested.old_tests, tested.new_tests))
                 named += (run.output for trial in trials for run in trial.runs)
     return [each for each in dict.fromkeys(named) if each and _DIGEST.fullmatch(each)]
+
+
+async def _patiently[T](call: Callable[[], Awaitable[T]]) -> T:
+    """Work starts from a blob and ends in one. Neither a restart nor a full disk may waste it."""
+    deadline = steady_s() + _PATIENCE_S
+    while True:
+        try:
+            return await call()
+        except OUTAGES as error:
+            if isinstance(error, FullDiskError):
+                deadline = steady_s() + _PATIENCE_S
+            elif steady_s() >= deadline:
+                raise FaultError(
+                    f"NATS does not take or give a blob ({error})",
+                    "Check it and its disk.",
+                    kind="transient",
+                ) from error
+        await asyncio.sleep(_AGAIN_S)
 
 
 def _subject(digest: str, number: int) -> str:

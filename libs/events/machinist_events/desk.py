@@ -4,6 +4,7 @@ The subject names the caller, so that NATS permissions can keep one service from
 """
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
@@ -142,7 +143,10 @@ class Desk:
         data = msgspec.json.encode(value)
         if len(data) <= MESSAGE_BYTES_MAX:
             return data, None
-        return b"", {_BLOB_HEADER: await self._blobs.put(data)}
+        digest = hashlib.sha256(data).hexdigest()
+        if not await self._blobs.is_whole(digest):  # every poll asks for the same story
+            await self._blobs.put(data)
+        return b"", {_BLOB_HEADER: digest}
 
     async def _unpack(self, message: Msg) -> bytes:
         digest = (message.headers or {}).get(_BLOB_HEADER)

@@ -64,8 +64,8 @@ class Publisher:
             with suppress(*OUTAGES):
                 async with self._hands:
                     await self.catch_up(issue)
+                bus.announce(issue)  # not after an outage: our own hint would repeat it at once
             busy.discard(issue)
-            bus.announce(issue)
 
         async def look() -> None:
             nonlocal cursor

@@ -1,6 +1,7 @@
 """The API server, for the pods of one namespace, with its errors as faults."""
 
 import os
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -88,9 +89,12 @@ async def open_api(namespace: str) -> AsyncIterator[Api]:
         named = os.environ.get("KUBECONFIG")
         config = (KubeConfig.from_file(named) if named else KubeConfig.from_env()).get()
         assert config
-        client = AsyncClient(config, namespace=namespace, timeout=timeout, trust_env=False)
-        # Each stream holds a connection for as long as it lasts, so there is no limit on them.
         options = client_adapter.ConnectionParams(timeout, trust_env=False).httpx_params(config)
+        # Some clusters' authorities lack extensions that Python asks for and kubectl does not.
+        options["verify"].verify_flags &= ~ssl.VERIFY_X509_STRICT
+        transport = httpx2.AsyncHTTPTransport(verify=options["verify"])
+        client = AsyncClient(config, namespace, timeout, trust_env=False, transport=transport)
+        # Each stream holds a connection for as long as it lasts, so there is no limit on them.
         sockets = httpx2.AsyncClient(**options, limits=httpx2.Limits(max_connections=None))
     except (ConfigError, OSError, KeyError, TypeError, AssertionError, yaml.YAMLError) as error:
         raise FaultError(

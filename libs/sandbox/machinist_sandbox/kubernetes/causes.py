@@ -12,7 +12,8 @@ KILLED = 137
 _QUOTA_PAUSE_S = 30
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _HOPELESS_PULL = re.compile(
-    r"not found|denied|unauthorized|forbidden|authoriz|InvalidImageName|no match for platform",
+    r"not found|denied|unauthorized|forbidden|authorization failed|InvalidImageName"
+    r"|no match for platform",
     re.IGNORECASE,
 )
 _NO_RUNTIME = re.compile(r"no runtime for|runtime ?handler", re.IGNORECASE)
