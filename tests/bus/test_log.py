@@ -116,3 +116,15 @@ async def test_a_reader_notices_that_its_bucket_was_deleted_and_made_again(bus):
     while not (news := (await bus.receipts.news(cursor))[0]):
         await asyncio.sleep(0.1)
     assert news == dict.fromkeys(old) | {ISSUE: Receipt("new")}
+
+
+async def test_a_listing_is_whole_while_its_values_are_being_replaced(bus):
+    issues = [IssueRef("acme/shop", number) for number in range(1, 60)]
+
+    async def rewrite():
+        await asyncio.gather(*(bus.receipts.put(each, Receipt("m")) for each in issues))
+
+    await rewrite()
+    for _ in range(40):
+        listed, _ = await asyncio.gather(Shelf(bus.client, RECEIPTS, Receipt).all(), rewrite())
+        assert set(listed) == set(issues)

@@ -41,6 +41,11 @@ def repeat_the_first_input(world):
     person.wish(chain.DECODER.decode(world.record.logs[person.ref].splitlines()[0]))
 
 
+def push_and_lose_the_answer(world):
+    push_to_the_branch(world)
+    fault("GitHub write's answer lost")(world)
+
+
 CLOSED_UNHEARD = (
     (r"POST \S+/pulls", fault("GitHub write's answer lost")),
     (r"step.failed\(\d+-open", close_the_pull_request),

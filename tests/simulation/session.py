@@ -70,6 +70,9 @@ class Session:
         tips = await self.tips(branch := story.issue.branch)
         return (Revision(tips[branch], BASE), BASE) if tips else None
 
+    async def commits_of(self, head):
+        return set(self._hub.history(head.sha)) - {BASE}
+
     async def push(self, sha, branch):
         await self._write(self._hub.push, sha, branch)
 

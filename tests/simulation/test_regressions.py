@@ -26,6 +26,11 @@ def test_a_pull_request_that_was_opened_unheard_and_then_closed_is_not_opened_ag
     assert play(shape, *scripts.CLOSED_UNHEARD)["rest: closed"] == 1
 
 
+def test_nor_is_it_if_somebody_had_pushed_to_its_branch(shape):
+    pushed = (r"POST \S+/pulls", scripts.push_and_lose_the_answer)
+    assert play(shape, pushed, scripts.CLOSED_UNHEARD[1])["rest: closed"] == 1
+
+
 @pytest.mark.parametrize(
     "write",
     [

@@ -106,7 +106,7 @@ class Stream:
         left, delivered = consumer.num_pending or 0, 0
         async with leaving(puller):
             with suppress(*OUTAGES):  # what is left is then read one by one
-                while left:
+                while left > 0:  # values that are replaced meanwhile can make it overshoot
                     for message in await puller.fetch(min(left, _BATCH), timeout=2):
                         *_, stream_seq, consumer_seq, _, pending = message.reply.split(".")
                         if int(consumer_seq) != (delivered := delivered + 1):

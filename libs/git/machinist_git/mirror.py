@@ -72,6 +72,11 @@ class Mirror:
         head = await self.revision(tips, branch, base)
         return (head, tips[base]) if head else None
 
+    async def commits_of(self, head: Revision) -> set[str]:
+        """The head, and what else it has that the base branch lacks."""
+        listed = await self.objects.git.word("rev-list", f"{head.base_sha}..{head.sha}")
+        return {head.sha, *listed.split()}
+
     async def revision(self, tips: dict[str, str], branch: str, base: str) -> Revision | None:
         if branch not in tips:
             return None

@@ -1,5 +1,6 @@
 """The calls about one repository, its issues and its pull requests."""
 
+from collections.abc import Awaitable, Callable, Container
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -89,6 +90,18 @@ class Repository:
         # GitHub ignores a filter that it dislikes.
         ours = [pull for pull in pulls if pull.head.ref == branch]
         return sorted(ours, key=lambda pull: (pull.state != "open", -pull.number))
+
+    async def pull_of(
+        self,
+        branch: str,
+        commits: Callable[[], Awaitable[Container[str]]],
+        known: int | None = None,
+    ) -> shapes.Pull | None:
+        """A closed one may belong to an earlier branch of the name: the branch's commits tell."""
+        for each in await self.pulls_from(branch):
+            if each.state == "open" or each.number == known or each.head.sha in await commits():
+                return each
+        return None
 
     async def open_pull(
         self, *, head: str, base: str, title: str, body: str, draft: bool

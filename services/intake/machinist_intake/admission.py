@@ -182,7 +182,7 @@ async def _earlier_work(
     story: Story | None,
 ) -> Found:
     head = await mirror.revision(tips, issue.branch, base)
-    found = await _find(repository, issue, head, story)
+    found = await _find(repository, mirror, issue, head, story)
     if head is None:
         return found
     conflict_sha = tips[base] if await mirror.objects.conflicts(head, tips[base]) else None
@@ -190,17 +190,14 @@ async def _earlier_work(
 
 
 async def _find(
-    repository: Repository, issue: Issue, head: Revision | None, story: Story | None
+    repository: Repository, mirror: Mirror, issue: Issue, head: Revision | None, story: Story | None
 ) -> Found:
     known = story.pull.number if story and story.pull else None
     if head is None:
         pull = (await repository.pull(known)).for_the_log if known else None
         return Found(pull=pull, rival_url=await _rival(repository, issue))
-    for each in await repository.pulls_from(issue.branch):
-        # A closed one may belong to an earlier branch of the same name.
-        if each.state == "open" or each.number == known or each.head.sha == head.sha:
-            return Found(head=head, pull=each.for_the_log)
-    return Found(head=head)
+    found = await repository.pull_of(issue.branch, lambda: mirror.commits_of(head), known)
+    return Found(head=head, pull=found.for_the_log if found else None)
 
 
 async def _rival(repository: Repository, issue: Issue) -> str | None:

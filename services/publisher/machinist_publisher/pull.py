@@ -26,10 +26,6 @@ class Pulls:
         return self._locks.setdefault(issue_number, asyncio.Lock())
 
     async def open(self, story: Story) -> Pull:
-        """Look first: an earlier attempt may have landed unheard, and even been closed since."""
-        for pull in await self.repository.pulls_from(story.issue.branch):
-            if pull.state == "open" or pull.head.sha == story.pushed_sha:
-                return pull
         try:
             return await self.repository.open_pull(
                 head=story.issue.branch,

@@ -1,7 +1,10 @@
 """Pushing, opening and marking ready. Each looks before it writes, so it is safe to repeat."""
 
+from functools import partial
+
 from machinist_events.blobs import Blobs
 from machinist_events.steps import Gone, Opened, Readied, Result
+from machinist_events.story import Story
 from machinist_events.worker import Order
 from machinist_git.mirror import Mirrors
 from machinist_github.closure import closure_of
@@ -16,7 +19,10 @@ async def perform(order: Order, pulls: Pulls, mirrors: Mirrors, blobs: Blobs) ->
         if closed:
             return Gone(closed.what, closed.merged_by)
         if order.step.kind == "open":
-            pull = await pulls.open(story)
+            # Look first: an earlier attempt may have landed unheard, and even been closed since.
+            commits = partial(_commits_on_branch, mirrors, story, blobs)
+            pull = await pulls.repository.pull_of(story.issue.branch, commits)
+            pull = pull or await pulls.open(story)
             return Opened(pull.for_the_log) if pull.state == "open" else Gone("pull request")
         mirror = await mirrors.for_story(story, blobs)
         if order.step.kind == "push":
@@ -28,3 +34,9 @@ async def perform(order: Order, pulls: Pulls, mirrors: Mirrors, blobs: Blobs) ->
         if pull.draft:
             await pulls.repository.set_draft(pull, False)
         return Readied()
+
+
+async def _commits_on_branch(mirrors: Mirrors, story: Story, blobs: Blobs) -> set[str]:
+    mirror = await mirrors.for_story(story, blobs)
+    found = await mirror.head_of(story)
+    return await mirror.commits_of(found[0] if found else story.revision)
