@@ -5,6 +5,7 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from machinist_cli.embedded.locks import Lock
 from machinist_cli.embedded.server import embedded_server
 from machinist_config import settings as configuration
 from machinist_config.settings import Nats, Settings
+from machinist_events import full_disk
 from machinist_events.bus import Bus, connect
 from machinist_events.issue import IssueRef
 from machinist_events.storage import Storage
@@ -37,7 +39,9 @@ class Home:
             if url := nats.url:
                 credentials = _credentials(nats)
             else:
-                address = await asyncio.to_thread(stack.enter_context, embedded_server(self.path))
+                tell = partial(asyncio.get_running_loop().call_soon_threadsafe, full_disk.complain)
+                joining = embedded_server(self.path, on_full=tell)
+                address = await asyncio.to_thread(stack.enter_context, joining)
                 url, credentials = address.url, {"user": address.user, "password": address.password}
             yield await stack.enter_async_context(connect(url, only, storage, **credentials))
 

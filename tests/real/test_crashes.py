@@ -12,6 +12,7 @@ import pytest
 from machinist_cli.embedded.keeper import ROOM_BYTES_MIN
 from machinist_cli.home import Home
 from machinist_config.settings import Settings
+from machinist_events.issue import IssueRef
 from machinist_orchestrator.audit.export import entries_of
 from machinist_orchestrator.audit.verify import verify
 from tests.crashes import work
@@ -60,6 +61,20 @@ def test_every_process_is_killed_and_each_issue_still_ends_as_it_should(scene):
     assert campaign.breaches == []
     assert all(campaign.totals[f"kills: {each}"] for each in (*VICTIMS, "`machinist run`"))
     assert campaign.totals["ended as machinist:ready-for-review"] == 4
+
+
+async def test_what_a_run_first_asks_of_nats_outlasts_a_kill(tmp_path):
+    issue = IssueRef("acme/shop", 1)
+    async with Home(tmp_path, Settings()).bus(issue) as bus:
+        server = embedded(tmp_path)
+        server.suspend()
+        calls = asyncio.gather(bus.log.read(issue), bus.queue.clear(), bus.receipts.forget(issue))
+        sent = bus.client.stats["out_msgs"]
+        while bus.client.stats["out_msgs"] < sent + 3 or bus.client.pending_data_size:
+            await asyncio.sleep(0.01)
+        server.kill()
+        page, *_ = await calls
+    assert page.events == []
 
 
 def test_the_judge_finds_each_kind_of_breach(scene):

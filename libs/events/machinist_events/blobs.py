@@ -15,9 +15,9 @@ from itertools import count
 from nats.aio.client import Client
 from nats.js import api
 
+from machinist_events import full_disk
 from machinist_events.clock import steady_s
 from machinist_events.faults import FaultError
-from machinist_events.full_disk import FullDiskError
 from machinist_events.outages import OUTAGES
 from machinist_events.schema import Event, StepFailed, StepSucceeded
 from machinist_events.steps import Change, Tested
@@ -103,10 +103,11 @@ async def _patiently[T](call: Callable[[], Awaitable[T]]) -> T:
     """Work starts from a blob and ends in one. Neither a restart nor a full disk may waste it."""
     deadline = steady_s() + _PATIENCE_S
     while True:
+        tried_at = steady_s()
         try:
             return await call()
         except OUTAGES as error:
-            if isinstance(error, FullDiskError):
+            if full_disk.was_met_since(tried_at):
                 deadline = steady_s() + _PATIENCE_S
             elif steady_s() >= deadline:
                 raise FaultError(

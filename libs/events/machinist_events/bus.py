@@ -17,6 +17,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from machinist_events import blobs, board, log, queue
+from machinist_events.client import SteadyClient
 from machinist_events.desk import Desk
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
@@ -166,7 +167,7 @@ async def connect(
     url: str, only: IssueRef | None, storage: Storage | None, **credentials: Any
 ) -> AsyncIterator[Bus]:
     """Without `storage`, make no stream: wait until another has."""
-    client = Client()
+    client = SteadyClient()
     try:
         await _dial(client, url, credentials)
         await (storage.provide(client) if storage else Storage().wait(client))

@@ -93,7 +93,8 @@ class Queue:
         for worker in WORKERS:
             with suppress(NotFoundError):
                 await self._js.delete_consumer(_NAME, self._consumer(worker))
-            await self._js.purge_stream(_NAME, subject=f"{self._subjects(worker)}.>")
+            with suppress(NotFoundError):  # a restart of NATS has cleared it already
+                await self._js.purge_stream(_NAME, subject=f"{self._subjects(worker)}.>")
 
     async def provide(self, lease_s: float) -> None:
         """The orchestrator makes the consumers, so that no worker needs the right to."""
