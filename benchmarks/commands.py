@@ -20,6 +20,7 @@ LONG_ASSIGNMENTS = 100
 def history(assignments: int) -> bytes:
     """Each assignment brings a remark, a finding and a repair."""
     table = assigned().play()
+    table.inputs_left = 100 * assignments
     for number in range(1, assignments):
         table.assign(remarks=(Remark(id=str(number), author="maintainer", body="More. " * 100),))
         table.finish("fixer")

@@ -51,12 +51,12 @@ def ruled(verdict, id="reviewer.tests"):
 class Table:
     def __init__(self, **changes):
         self.run, self.log, self.now_ms, self.policy = None, [], 0, policy(**changes)
-        self._told = 0
+        self.inputs_left = 200  # so that a mutant of the rules cannot keep a test going
 
     def tell(self, event):
         """The decisions that an input caused; None if it was not news."""
-        self._told += 1
-        assert self._told < 200, "a scenario must end"
+        self.inputs_left -= 1
+        assert self.inputs_left > 0, "a scenario must end"
         if not accepts(self.run, event):
             return None
         (told, *decisions), self.run = respond(self.run, event, self.now_ms)

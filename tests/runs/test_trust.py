@@ -28,8 +28,8 @@ BROKEN = {"calc.py": "def add(a, b):\n    return a - b\n"}
 def everything_stored(scene):
     async def blobs():
         async with Home(scene.home, Settings()).bus(None) as bus:
-            store = await bus.client.jetstream().object_store("machinist-blobs")
-            return [await bus.blobs.get(each.name) for each in await store.list()]
+            info = await bus.client.jetstream().stream_info("MACHINIST_BLOBS", "machinist.blob.*.0")
+            return [await bus.blobs.get(each.split(".")[2]) for each in info.state.subjects]
 
     writes = [write.request.body for write in scene.github.writes]
     stored = b"".join([*asyncio.run(blobs()), *writes]).decode(errors="replace")

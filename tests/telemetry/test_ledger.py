@@ -82,6 +82,7 @@ def stumble(table, random):
 @pytest.mark.parametrize("seed", range(5))
 def test_whatever_happens_each_span_that_a_ticket_can_name_is_made_once(seed):
     table, random = assigned(), Random(seed)
+    table.inputs_left = 1_000
     for _ in range(300):
         stumble(table, random)
     table.tell(ev.Cancelled(actor="ann"))
