@@ -6,6 +6,10 @@ from machinist_sandbox.kubernetes import manifest
 from tests.sandbox.harness import Sleeper, output, until
 
 
+def has_ended(pod):
+    return pod["status"]["phase"] == "Succeeded"
+
+
 async def test_a_killed_owners_pod_stops_by_itself_and_no_other_is_collected(
     workspace, make_sandbox, namespace, repository, tmp_path
 ):
@@ -22,7 +26,12 @@ async def test_a_killed_owners_pod_stops_by_itself_and_no_other_is_collected(
         owner.kill()
         await owner.wait()
     await until(lambda: not sleeper.is_alive())
-    await namespace.until(lambda pods: "Succeeded" in [p["status"]["phase"] for p in pods.values()])
+    # The live sandbox collects now and then too, so the pod may be gone before it is seen to end.
+    await namespace.until(
+        lambda pods: (
+            [p["status"]["phase"] for p in pods.values() if not has_ended(p)] == ["Running"]
+        )
+    )
 
     with namespace.having("Pod", stranger) as strangers_name:
         kept = {live["metadata"]["name"], strangers_name}
