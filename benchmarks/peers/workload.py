@@ -9,8 +9,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-import psutil
-
 PAYLOAD = "x" * 1024
 _ROUND = [f"reviewer.{lens}" for lens in ("correctness", "security", "tests", "style")]
 _ROUND += ["gate", "push"]
@@ -35,22 +33,12 @@ async def measure(run_one: Callable[[int], Awaitable[None]]) -> dict[str, float]
         started = time.perf_counter()
         await run_one(number)
         took_s.append(time.perf_counter() - started)
-    cpu_before_s, started = cpu_s(), time.perf_counter()
+    started = time.perf_counter()
     await asyncio.gather(*(run_one(WARM_UPS + IDLE + 1 + each) for each in range(BURST)))
     return {
         "idle_ms": statistics.median(took_s[WARM_UPS:]) * 1000,
         "runs_per_s": BURST / (time.perf_counter() - started),
-        "cpu_ms_per_run": (cpu_s() - cpu_before_s) / BURST * 1000,
     }
-
-
-def cpu_s() -> float:
-    """Of this process and all below it, so a contender's server counts."""
-    total, me = 0.0, psutil.Process()
-    for process in (me, *me.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
 
 
 def report(figures: dict[str, float]) -> None:
