@@ -18,6 +18,7 @@ import httpx
 import psutil
 
 from benchmarks.timing import judge, side_by_side
+from machinist_sandbox.lull import QUIET_S
 from machinist_testkit.github.fake import FakeGitHub
 from tests.managed.conftest import LABEL, Site
 from tests.scene import Scene
@@ -63,6 +64,7 @@ class Bench:
                 return all(child.name() != "rm" for child in server.children())
             return False
 
+        time.sleep(QUIET_S + 0.1)  # it begins after that
         until(is_idle)
 
     def through_script(self, wrapper: str) -> None:

@@ -23,6 +23,8 @@ type Slot = Literal[
     "seed-home",
 ]
 type Sink = Callable[[bytes], None]
+type Serve = Callable[[socket.socket], Awaitable[None]]  # takes each connection to the gateway
+type Chore = tuple[str, ...]  # a name from `inside.chores.CHORES`, and its arguments
 
 PATHS: Mapping[Slot, str] = frozendict(
     {
@@ -88,7 +90,7 @@ class Launch:
     env: Mapping[str, str]
     programs: Sequence[Program]
     services: Mapping[str, Service]  # the backend starts those that have an image
-    serve: Callable[[socket.socket], Awaitable[None]]  # takes each connection to the gateway
+    serve: Serve
     stdout: Sink
     stderr: Sink
 
@@ -135,6 +137,9 @@ class Site(Protocol):
 
     async def read(self, name: str, size_max: int) -> bytes | None:
         """As `inside.exchange.read`."""
+
+    async def shortcut(self, *chores: Chore) -> list[Chore]:
+        """Do those that are safe without a sandbox of their own, and return the rest."""
 
     def chore(
         self, request: str, stdout: Sink, stderr: Sink

@@ -64,6 +64,7 @@ async def _open(
             return await stack.enter_async_context(open_docker(settings, root / kind))
         case "bubblewrap":
             bubblewrap = await asyncio.to_thread(Bubblewrap, settings, root.parent, root / kind)
+            stack.callback(bubblewrap.networks.close)
             await bubblewrap.probe()
             return bubblewrap
         case "host":

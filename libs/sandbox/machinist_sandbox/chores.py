@@ -12,18 +12,18 @@ from machinist_events.faults import FaultError
 from machinist_events.tasks import beside
 from machinist_git.command import Git
 from machinist_git.objects import Objects
-from machinist_sandbox.backend import CHUNK_BYTES, Process, Site
+from machinist_sandbox.backend import CHUNK_BYTES, Chore, Process, Site
 from machinist_sandbox.inside.collect import BUNDLE_MAX_BYTES, TOO_LARGE
 from machinist_sandbox.output import Excerpt, last_words
 
 _TIMEOUT_S = 900
 _ERRORS_MAX_BYTES = 8192
 
-type Chore = tuple[str, ...]  # a name from `inside.chores.CHORES`, and its arguments
-
 
 async def perform(site: Site, *chores: Chore, stdin: Sequence[IO[bytes]] = ()) -> bytes:
     """Do the chores in order, in one process, and return what they print."""
+    if not chores:
+        return b""
     output, errors = Excerpt(BUNDLE_MAX_BYTES), Excerpt(_ERRORS_MAX_BYTES)
     request = json.dumps({"paths": dict(site.paths), "chores": chores})
     try:

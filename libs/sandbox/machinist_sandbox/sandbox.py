@@ -21,8 +21,8 @@ from machinist_events.policy import Environment
 from machinist_gateway.gateway import Gateway
 from machinist_gateway.permit import Permit
 from machinist_sandbox import probes, services
-from machinist_sandbox.backend import GATEWAY_PORT, Backend, Mounts, Runtime, Slot, Volume
-from machinist_sandbox.chores import Chore, perform
+from machinist_sandbox.backend import GATEWAY_PORT, Backend, Chore, Mounts, Runtime, Slot, Volume
+from machinist_sandbox.chores import perform
 from machinist_sandbox.contract import Command, Outcome, Platform, Setup, Source, Workspace
 from machinist_sandbox.store import Snapshot, Store
 from machinist_sandbox.supervision import Supervisor
@@ -81,20 +81,8 @@ class LotSandbox:
         runtime = await self._runtime(environment)
         order = _Order(source, environment, runtime, repeats_setup, wants_home)
         async with AsyncExitStack() as stack:
-            hold = stack.enter_async_context
-            lot = await hold(self._store.lot())
-            if not self._backend.has_fixed_paths:
-                checkout = await hold(self._open(order, lot, {}))
-                await checkout.build_base()
-                await checkout.advance(repeat_setup=repeats_setup)
-            elif read_only:
-                entry = view = await hold(self._entry(order))
-                if source.head != source.base:
-                    key = (entry.lot, source.head, repeats_setup, environment.allow_hosts)
-                    view = await hold(self._views.share(key, partial(self._view, order, entry)))
-                checkout = await hold(self._reader(order, entry, view, lot))
-            else:
-                checkout = await hold(self._writer(order, await hold(self._entry(order)), lot))
+            with self._store.lull.hurry():
+                checkout = await self._prepare(order, stack, read_only=read_only)
             checkout.is_read_only = read_only
             yield checkout
 
@@ -103,6 +91,22 @@ class LotSandbox:
         # An engine that has gone must not hide how the work ended. The next open sweeps too.
         with suppress(FaultError):
             await self._store.sweep()
+
+    async def _prepare(self, order: _Order, stack: AsyncExitStack, *, read_only: bool) -> Checkout:
+        hold, source = stack.enter_async_context, order.source
+        lot = await hold(self._store.lot())
+        if not self._backend.has_fixed_paths:
+            checkout = await hold(self._open(order, lot, {}))
+            await checkout.build_base()
+            await checkout.advance(repeat_setup=order.repeats_setup)
+            return checkout
+        entry = view = await hold(self._entry(order))
+        if not read_only:
+            return await hold(self._writer(order, entry, lot))
+        if source.head != source.base:
+            key = (entry.lot, source.head, order.repeats_setup, order.environment.allow_hosts)
+            view = await hold(self._views.share(key, partial(self._view, order, entry)))
+        return await hold(self._reader(order, entry, view, lot))
 
     async def _runtime(self, environment: Environment) -> Runtime:
         runtime = await self._backend.runtime(environment.image)
@@ -159,6 +163,7 @@ class LotSandbox:
             chores.append(("copy_home",))
         async with self._open(order, lot, borrowed, may_link=is_idle) as checkout:
             checkout.inherit(entry)
+            chores = await checkout.site.shortcut(*chores)
             await checkout.advance(*chores, repeat_setup=order.repeats_setup)
             yield checkout
 
@@ -176,7 +181,7 @@ class LotSandbox:
         async with self._open(order, lot, borrowed) as checkout:
             checkout.inherit(view)
             if order.wants_home:
-                await perform(checkout.site, ("copy_home",))
+                await perform(checkout.site, *await checkout.site.shortcut(("copy_home",)))
             yield checkout
 
     @asynccontextmanager

@@ -12,7 +12,7 @@ import msgspec
 
 from machinist_events.faults import FaultError
 from machinist_events.tasks import beside
-from machinist_sandbox.backend import CHUNK_BYTES, CODE, GATEWAY_PORT, PATHS, inside
+from machinist_sandbox.backend import CHUNK_BYTES, CODE, GATEWAY_PORT, PATHS, Serve, inside
 from machinist_sandbox.inside.exchange import IrregularFileError
 from machinist_sandbox.inside.link import Link
 from machinist_sandbox.output import Excerpt, last_words
@@ -20,8 +20,6 @@ from machinist_sandbox.output import Excerpt, last_words
 PYTHON = "python3"
 STEWARD = (*inside(PYTHON, CODE, "steward"), PATHS["exchange"], str(GATEWAY_PORT))
 _REPLY_WAIT_S = 300
-
-type Serve = Callable[[socket.socket], Awaitable[None]]
 
 
 class Reply(msgspec.Struct):

@@ -17,6 +17,7 @@ from machinist_config.locks import locked, try_lock
 from machinist_events.tasks import finish
 from machinist_sandbox.backend import Backend, Volume
 from machinist_sandbox.contract import SetupRun
+from machinist_sandbox.lull import Lull
 
 _REMOVAL_WAIT_S = 600
 
@@ -47,19 +48,20 @@ class Store:
         self._entries_max = entries_max
         self._leases = folder / "leases"
         self._cache = folder / "cache"
+        self.lull = Lull()
         self._removals: set[asyncio.Task[None]] = set()
         for path in (self._leases, self._cache):
             path.mkdir(parents=True, exist_ok=True)
 
     @asynccontextmanager
     async def lot(self) -> AsyncIterator[str]:
-        """A new lot. Unless it is listed by then, it is removed in the background afterwards."""
+        """A new lot. Unless it is listed by then, it is removed in the next lull after."""
         lot = secrets.token_hex(8)
         try:
             async with self._lease(lot):
                 yield lot
         finally:
-            removal = asyncio.create_task(self._discard(lot))
+            removal = asyncio.create_task(self._discard_in_a_lull(lot))
             self._removals.add(removal)
             removal.add_done_callback(self._removals.discard)
 
@@ -87,7 +89,8 @@ class Store:
 
     async def sweep(self) -> None:
         """Remove what dead processes left, and the entries past the limit."""
-        await finish(asyncio.gather(*self._removals))
+        with self.lull.waived():
+            await finish(asyncio.gather(*self._removals))
         await self._discard_unheld()
         await self._trim()
         # What one dead lot's containers had mounted could not go before they did.
@@ -125,6 +128,11 @@ class Store:
         for record in self._records()[self._entries_max :]:
             if listed := _load(record, _Listed):
                 await self._discard(listed.lot, record)
+
+    async def _discard_in_a_lull(self, lot: str) -> None:
+        """Removing one large tree would double the time of copying the next."""
+        await self.lull.wait()
+        await self._discard(lot)
 
     async def _discard(self, lot: str, evicted: Path | None = None) -> None:
         lease = self._leases / lot

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from machinist_events.policy import Environment
 from machinist_gateway.permit import Permit
-from machinist_sandbox.backend import Runtime
-from machinist_sandbox.chores import Chore, deliver, perform
+from machinist_sandbox.backend import Chore, Runtime
+from machinist_sandbox.chores import deliver, perform
 from machinist_sandbox.contract import Command, Outcome, Program, SetupRun, Source
 from machinist_sandbox.store import Snapshot
 from machinist_sandbox.supervision import Supervisor
@@ -74,8 +74,11 @@ class Checkout:
     async def advance(self, *first: Chore, repeat_setup: bool) -> None:
         """Go from the base commit, and what its `setup` made, to the head."""
         base, head = self._source.base, self._source.head
+        if head == base:
+            await perform(self.site, *first)
+            return
         await deliver(self.site, self._source.git_dir, head, [base], *first, ("advance", head))
-        if not repeat_setup or head == base:
+        if not repeat_setup:
             return
         await self._repeat_setup()
         if self.setup and self.setup[-1].outcome.exit_code:

@@ -11,6 +11,7 @@ from machinist_events.policy import Service
 from machinist_sandbox.backend import (
     GATEWAY_PORT,
     PATHS,
+    Chore,
     Launch,
     ServiceState,
     Sink,
@@ -74,6 +75,9 @@ class DockerSite:
 
     async def read(self, name: str, size_max: int) -> bytes | None:
         return await self.helper.read(name, size_max)
+
+    async def shortcut(self, *chores: Chore) -> list[Chore]:
+        return [*chores]
 
     async def keep(self) -> None:
         """Volumes outlast their containers."""

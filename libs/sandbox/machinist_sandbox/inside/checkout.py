@@ -55,13 +55,17 @@ def check_out(tree: Tree, commit: str) -> None:
 
 
 def copy(tree: Tree) -> None:
-    history = tree.paths["history"]
-    _init(tree.notes)
-    (tree.notes / "objects/info/alternates").write_text(f"{history}/objects\n")
-    for name in ("HEAD", "index", "residue.json"):
-        (history / name).copy(tree.notes / name, preserve_metadata=True)
     if not any(tree.files.iterdir()):  # or the backend has brought them
         copy_tree(tree.paths["seed-files"], tree.files)
+    copy_notes(tree.paths["history"], tree.notes, str(tree.paths["history"]))
+
+
+def copy_notes(history: Path, notes: Path, lender: str) -> None:
+    """`lender` is the history as git will see it."""
+    _init(notes)
+    (notes / "objects/info/alternates").write_text(f"{lender}/objects\n")
+    for name in ("HEAD", "index", "residue.json"):
+        (history / name).copy(notes / name, preserve_metadata=True)
 
 
 def copy_home(tree: Tree) -> None:

@@ -9,13 +9,14 @@ _WORKERS_MAX = 8
 _PARTS_PER_WORKER = 16
 _PART_ENTRIES_MIN = 8
 _DEPTH_MAX = 4
+_SAID_BYTES_MAX = 2000
 
 
 def workers() -> int:
     return min(os.process_cpu_count() or 1, _WORKERS_MAX)
 
 
-def copy_tree(source: Path, target: Path) -> None:
+def copy_tree(source: Path, target: Path, *, as_links: bool = False) -> None:
     parts = workers() * _PARTS_PER_WORKER
     opened, entries = _split(source, parts * _PART_ENTRIES_MIN)
     target.mkdir(parents=True, exist_ok=True)
@@ -23,11 +24,16 @@ def copy_tree(source: Path, target: Path) -> None:
         (target / folder).mkdir()
     if entries:
         size = max(len(entries) // parts, _PART_ENTRIES_MIN)
-        command = ["xargs", "-0", f"-P{workers()}", f"-n{size}", "cp", "-a", "--reflink=auto"]
-        command += ["--parents", f"--target-directory={target}"]
-        subprocess.run(command, input=b"\0".join(map(os.fsencode, entries)), cwd=source, check=True)
+        command = ["xargs", "-0", f"-P{workers()}", f"-n{size}", "cp", "-a", "--parents"]
+        command += ["--link" if as_links else "--reflink=auto", f"--target-directory={target}"]
+        listed = b"\0".join(map(os.fsencode, entries))
+        done = subprocess.run(command, input=listed, cwd=source, stderr=subprocess.PIPE)
+        if done.returncode:
+            raise OSError(os.fsdecode(done.stderr[-_SAID_BYTES_MAX:]))
     for folder in reversed(opened):
         status = (source / folder).stat()
+        if status.st_uid != os.geteuid():
+            os.chown(target / folder, status.st_uid, status.st_gid)
         os.utime(target / folder, ns=(status.st_atime_ns, status.st_mtime_ns))
         (target / folder).chmod(stat.S_IMODE(status.st_mode))
 

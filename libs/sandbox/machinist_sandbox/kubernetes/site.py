@@ -16,6 +16,7 @@ from machinist_sandbox.backend import (
     CODE,
     GATEWAY_PORT,
     PATHS,
+    Chore,
     Launch,
     Mounts,
     ServiceState,
@@ -110,6 +111,9 @@ class PodSite:
 
     async def read(self, name: str, size_max: int) -> bytes | None:
         return await self.steward.read(name, size_max)
+
+    async def shortcut(self, *chores: Chore) -> list[Chore]:
+        return [*chores]
 
     async def keep(self) -> None:
         volumes = [self.mounts.volumes[slot] for slot in ("files", "home", "notes")]

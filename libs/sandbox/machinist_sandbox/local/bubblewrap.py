@@ -1,14 +1,11 @@
 """The bubblewrap backend. Each command has its own namespaces, which end when it or we do."""
 
 import asyncio
-import ctypes
 import json
-import marshal
 import os
-import signal
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -24,24 +21,26 @@ from machinist_sandbox.backend import (
     GATEWAY_PORT,
     NOBODY,
     PATHS,
+    Chore,
     Launch,
     Mounts,
     Runtime,
+    Serve,
     Sink,
     Slot,
     Volume,
     inside,
     program_path,
 )
+from machinist_sandbox.chores import feed
 from machinist_sandbox.contract import Program
 from machinist_sandbox.local import toolchains
-from machinist_sandbox.local.child import END_WAIT_S, Child, accept, ready, spawn
-from machinist_sandbox.local.confinement import Bind, Confinement
+from machinist_sandbox.local.child import Child, accept, spawn
+from machinist_sandbox.local.confinement import Bind, Cell, Confinement
 from machinist_sandbox.local.folders import FolderBackend, FolderSite
+from machinist_sandbox.local.lifetime import Lifetime, end_stranded
+from machinist_sandbox.local.networks import Networks, reused
 from machinist_sandbox.output import Excerpt, last_words
-
-_POLL_S = 0.002
-_AF_UNSPEC_ADDRESS = bytes(16)
 
 
 class Bubblewrap(FolderBackend):
@@ -50,18 +49,21 @@ class Bubblewrap(FolderBackend):
 
     def __init__(self, settings: SandboxSettings, home: Path, folder: Path) -> None:
         super().__init__(folder, NOBODY if os.geteuid() == 0 else None)
-        _end_stranded(folder)
+        end_stranded(folder)
         self.settings = settings
         self._toolchains = toolchains.survey(os.environ, home)
         self._confinement = Confinement(folder, home, self._toolchains.visible)
-        self._starter = inside(str(toolchains.python()), CODE, "starter")
+        self.networks = Networks()
 
     async def probe(self) -> None:
-        """Start a sandbox, because a kernel or a security policy may forbid it."""
-        nothing = Bind(Path("/usr"), PATHS["files"])
-        sink = Excerpt(2).write
-        async with self.confine([], [nothing], (sink, sink)):
-            pass  # its first program has answered
+        """Start a sandbox and enter it, because a kernel or a security policy may forbid either."""
+        cell = self.cell([Bind(Path("/usr"), PATHS["files"])])
+        argv, said = [str(toolchains.python()), "-I", "-S", "-c", "input()"], Excerpt(4096)
+        async with self.confine(argv, cell, (said.write, said.write), _hang_up) as child:
+            await feed(child)
+            if await child.wait() == 0:
+                return
+        raise _unstartable(bytes(said))
 
     async def runtime(self, image: str) -> Runtime:
         return Runtime(self._toolchains.fingerprint)
@@ -69,61 +71,40 @@ class Bubblewrap(FolderBackend):
     @asynccontextmanager
     async def site(self, mounts: Mounts, runtime: Runtime) -> AsyncIterator[_Site]:
         self.create(mounts)
-        if mounts.may_link:
-            volumes = mounts.volumes["seed-files"], mounts.volumes["files"]
-            await finish(asyncio.to_thread(self.link, *volumes))
         yield _Site(self, mounts)
+
+    def cell(self, binds: Sequence[Bind], env: Mapping[str, str] | None = None) -> Cell:
+        """For a command, or without `env` for a chore."""
+        settings, standing = self.settings, {**self._toolchains.env, "USER": "nobody"}
+        if env is None:
+            return Cell(binds, standing, CHORE_MEMORY_MB << 20, CHORE_PROCESSES)
+        return Cell(binds, {**standing, **env}, settings.memory_mb << 20, settings.processes)
 
     @asynccontextmanager
     async def confine(
-        self,
-        argv: Sequence[str],
-        binds: Sequence[Bind],
-        sinks: tuple[Sink, Sink],
-        launch: Launch | None = None,
-    ) -> AsyncIterator[tuple[Child, socket.socket]]:
-        """Start a command, or `inside.chores` with no `launch`. Give the gateway's listener too."""
-        memory_bytes = (self.settings.memory_mb if launch else CHORE_MEMORY_MB) << 20
-        order = {
-            "argv": list(argv),
-            "is_chore": launch is None,
-            "env": {**self._toolchains.env, "USER": "nobody", **(launch.env if launch else {})},
-            "memory_bytes": memory_bytes,
-            "processes": self.settings.processes if launch else CHORE_PROCESSES,
-            "gateway_port": GATEWAY_PORT,
-        }
-        errors = Excerpt(4096)
-
-        def stderr(data: bytes) -> None:
-            errors.write(data)
-            sinks[1](data)
-
+        self, argv: Sequence[str], cell: Cell, sinks: tuple[Sink, Sink], serve: Serve | None = None
+    ) -> AsyncIterator[Child]:
+        """Start a program that waits for a line of input. `serve` is then its way out."""
+        life = Lifetime(*sinks)
         async with AsyncExitStack() as stack:
-            control, its_control, info, its_info = map(
-                stack.enter_context, (*socket.socketpair(), *socket.socketpair())
-            )
-            bwrap = self._confinement.argv(binds, info_fd=its_info.fileno(), tmp_bytes=memory_bytes)
-            first: list[psutil.Process] = []
-            with its_control, its_info:
+            info, its_info = map(stack.enter_context, socket.socketpair())
+            with its_info, self._confinement.prefix(cell, its_info.fileno()) as (bwrap, fds):
+                streams = (life.stdout, life.stderr)
                 child = await stack.enter_async_context(
-                    spawn(
-                        [*bwrap, *self._starter, str(its_control.fileno())],
-                        (sinks[0], stderr),
-                        end=partial(_end, first),
-                        fds=[its_control.fileno(), its_info.fileno()],
-                        env={},
-                        owner=self.owner,
-                    )
+                    spawn([*bwrap, *argv], streams, end=life.end, fds=fds, env={}, owner=self.owner)
                 )
-            if sockets := await _greet(control, info, marshal.dumps(order), first):
-                listener, probe = map(stack.enter_context, sockets)
-                child.probe = partial(_reused, probe)
-                yield child, listener
+            try:
+                pid = await life.wait(child, info)
+                if serve:
+                    listener, probe = map(stack.enter_context, await self.networks.enter(pid))
+                    child.probe = partial(reused, probe)
+                    await stack.enter_async_context(beside(accept(listener, serve)))
+            except (OSError, json.JSONDecodeError, psutil.NoSuchProcess) as error:
+                trouble = error
+            else:
+                yield child
                 return
-        raise FaultError(
-            f"bubblewrap could not start a sandbox: {last_words(bytes(errors))}",
-            "Install bubblewrap 0.8 or later and allow it to make user namespaces, or use Docker.",
-        )
+        raise _unstartable(bytes(life.errors) or str(trouble).encode())
 
 
 class _Site(FolderSite):
@@ -138,11 +119,13 @@ class _Site(FolderSite):
     def locate(self, program: Program) -> str:
         return program_path(program)
 
-    @asynccontextmanager
-    async def chore(self, request: str, stdout: Sink, stderr: Sink) -> AsyncIterator[Child]:
-        binds = self._binds(self._mounts.for_chores())
-        async with self._backend.confine([request], binds, (stdout, stderr)) as (child, _):
-            yield child
+    async def shortcut(self, *chores: Chore) -> list[Chore]:
+        return [each for each in chores if not await self._backend.copy(each, self._mounts)]
+
+    def chore(self, request: str, stdout: Sink, stderr: Sink) -> AbstractAsyncContextManager[Child]:
+        argv = [*inside(str(toolchains.python()), CODE, "chores"), request]
+        cell = self._backend.cell(self._binds(self._mounts.for_chores()))
+        return self._backend.confine(argv, cell, (stdout, stderr))
 
     @asynccontextmanager
     async def start(self, launch: Launch) -> AsyncIterator[Child]:
@@ -150,65 +133,19 @@ class _Site(FolderSite):
         for program in launch.programs:
             path = await finish(asyncio.to_thread(self._backend.lend, program, self._mounts.lot))
             binds.append(Bind(path, program_path(program)))
-        sinks = (launch.stdout, launch.stderr)
-        async with (
-            self._backend.confine(launch.argv, binds, sinks, launch) as (child, listener),
-            beside(accept(listener, launch.serve)),
-        ):
+        cell, sinks = self._backend.cell(binds, launch.env), (launch.stdout, launch.stderr)
+        async with self._backend.confine(launch.argv, cell, sinks, launch.serve) as child:
             yield child
 
     def _binds(self, mounts: Sequence[tuple[Slot, Volume, bool]]) -> list[Bind]:
         return [Bind(self._backend.path(volume), PATHS[slot], rw) for slot, volume, rw in mounts]
 
 
-async def _greet(
-    control: socket.socket, info: socket.socket, order: bytes, first: list[psutil.Process]
-) -> list[socket.socket]:
-    """Learn the sandbox's first process and get the starter's sockets; none if it did not start."""
-    loop = asyncio.get_running_loop()
-    control.setblocking(False)
-    info.setblocking(False)
-    with suppress(ConnectionError, TimeoutError, json.JSONDecodeError, psutil.NoSuchProcess):
-        async with asyncio.timeout(END_WAIT_S):
-            report = b""
-            while not report.endswith(b"}\n") and (more := await loop.sock_recv(info, 4096)):
-                report += more
-            first.append(psutil.Process(json.loads(report)["child-pid"]))
-            await loop.sock_sendall(control, order)
-            await ready(control.fileno(), loop.add_reader, loop.remove_reader)
-            _, fds, _, _ = socket.recv_fds(control, 1, 2)
-            return [socket.socket(fileno=fd) for fd in fds]
-    return []
+async def _hang_up(connection: socket.socket) -> None: ...
 
 
-async def _end(first: list[psutil.Process], child: Child) -> None:
-    """The kernel lets a namespace's first process go only after all the others."""
-    for process in first:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-            for _ in range(int(END_WAIT_S / _POLL_S)):
-                if process.status() == psutil.STATUS_ZOMBIE:
-                    break
-                await asyncio.sleep(_POLL_S)
-    if not first:
-        with suppress(ProcessLookupError):
-            os.killpg(child.process.pid, signal.SIGKILL)  # with a child that it has yet to release
-    await child.process.wait()
-
-
-def _end_stranded(folder: Path) -> None:
-    """If bubblewrap dies just after it forks, its child waits for ever to be told to go on."""
-    for process in psutil.process_iter(["name"]):
-        with suppress(psutil.Error, OSError):
-            is_ours = process.info["name"] == "bwrap" and any(
-                word.startswith(f"{folder}/") for word in process.cmdline()
-            )
-            if is_ours and not psutil.pid_exists(os.getsid(process.pid)):
-                process.kill()
-
-
-@contextmanager
-def _reused(probe: socket.socket) -> Iterator[socket.socket]:
-    """We cannot make another socket in the sandbox's network, but connect(2) can reset this one."""
-    yield probe
-    ctypes.CDLL(None).connect(probe.fileno(), _AF_UNSPEC_ADDRESS, len(_AF_UNSPEC_ADDRESS))
+def _unstartable(said: bytes) -> FaultError:
+    return FaultError(
+        f"bubblewrap could not start a sandbox: {last_words(said)}",
+        "Install bubblewrap 0.8 or later and allow it to make user namespaces, or use Docker.",
+    )

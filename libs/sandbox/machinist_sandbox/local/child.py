@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanag
 from io import FileIO
 
 from machinist_events.tasks import beside, finish
-from machinist_sandbox.backend import CHUNK_BYTES, ServiceState, Sink
+from machinist_sandbox.backend import CHUNK_BYTES, Serve, ServiceState, Sink
 from machinist_sandbox.inside.ports import knock
 
 END_WAIT_S = 30
@@ -80,9 +80,7 @@ async def spawn(
         await asyncio.wait(pumps, timeout=_DRAIN_S)
 
 
-async def accept(
-    listener: socket.socket, serve: Callable[[socket.socket], Awaitable[None]]
-) -> None:
+async def accept(listener: socket.socket, serve: Serve) -> None:
     """Serve connections until cancelled."""
     loop = asyncio.get_running_loop()
     listener.setblocking(False)

@@ -13,7 +13,7 @@ from pathlib import Path
 import machinist_sandbox
 from machinist_config.locks import locked
 from machinist_events.tasks import beside
-from machinist_sandbox.backend import Launch, Mounts, Runtime, Sink, inside
+from machinist_sandbox.backend import Chore, Launch, Mounts, Runtime, Sink, inside
 from machinist_sandbox.contract import Program
 from machinist_sandbox.local import toolchains
 from machinist_sandbox.local.child import END_WAIT_S, Child, accept, spawn
@@ -51,6 +51,9 @@ class _Site(FolderSite):
 
     def locate(self, program: Program) -> str:
         return str(program.path)
+
+    async def shortcut(self, *chores: Chore) -> list[Chore]:
+        return [*chores]
 
     def chore(self, request: str, stdout: Sink, stderr: Sink) -> AbstractAsyncContextManager[Child]:
         code = str(Path(machinist_sandbox.__file__).parent.parent)
