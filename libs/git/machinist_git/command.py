@@ -10,10 +10,14 @@ from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
 
+from async_lru import alru_cache
+
 from machinist_events.faults import FaultError
 from machinist_git.signing_key import usable_copy
 
 _TIMEOUT_S = 1800
+_FACTS_MAX = 256
+_FACT_BYTES_MAX = 64 * 1024
 _CONFIG = {
     "core.hooksPath": os.devnull,
     "core.attributesFile": os.devnull,
@@ -64,6 +68,13 @@ class Git:
     async def word(self, *args: str, stdin: bytes = b"") -> str:
         return (await self(*args, stdin=stdin)).decode().removesuffix("\n")
 
+    async def fact(self, *args: str, stdin: bytes = b"") -> bytes:
+        """For a read of objects that are here and named by their hash, which cannot change."""
+        output = await _remembered(self, args, stdin)
+        if len(stdin) + len(output) > _FACT_BYTES_MAX:
+            _remembered.cache_invalidate(self, args, stdin)
+        return output
+
     async def _run(self, args: tuple[str, ...], stdin: bytes) -> bytes:
         try:
             process = await asyncio.create_subprocess_exec(
@@ -109,3 +120,8 @@ class Git:
             **{f"GIT_CONFIG_VALUE_{n}": value for n, value in enumerate(config.values())},
             **self.env,
         }
+
+
+@alru_cache(_FACTS_MAX)
+async def _remembered(git: Git, args: tuple[str, ...], stdin: bytes) -> bytes:
+    return await git(*args, stdin=stdin)

@@ -53,13 +53,15 @@ class Mirror:
 
     async def missing(self, *shas: str) -> list[str]:
         """Nothing is ever pruned, so a commit that was found is marked and not sought again."""
-        marks = self.git_dir / "held"
-        unknown = [sha for sha in shas if not (marks / sha).exists()]
+        unknown = [sha for sha in shas if not (self.git_dir / "held" / sha).exists()]
         missing = await self.objects.missing(*unknown) if unknown else []
         for sha in set(unknown).difference(missing):
-            marks.mkdir(exist_ok=True)
-            (marks / sha).touch()
+            self.mark_held(sha)
         return missing
+
+    def mark_held(self, sha: str) -> None:
+        (self.git_dir / "held").mkdir(exist_ok=True)
+        (self.git_dir / "held" / sha).touch()
 
     async def require(self, sha: str) -> None:
         if await self.missing(sha):
@@ -134,7 +136,7 @@ class Mirrors:
         head = story.revision
         for sha in await mirror.missing(story.base_sha, head.base_sha, head.sha):
             if sha == head.sha and head.bundle and sha != story.pushed_sha:  # blobs can expire
-                await mirror.objects.unbundle(await blobs.get(head.bundle))
+                await mirror.objects.take_in(await blobs.get(head.bundle))
             await mirror.require(sha)
         return mirror
 

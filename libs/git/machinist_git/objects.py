@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
 
+from async_lru import alru_cache
+from msgspec import Struct
+
 from machinist_events.faults import FaultError
 from machinist_events.issue import Revision
 from machinist_git.command import Git, GitError
@@ -17,10 +20,10 @@ from machinist_git.command import Git, GitError
 ABSENT, GITLINK = "000000", "160000"
 REPAIR_TRAILER = "Machinist-Repair"
 _NO_OBJECT = "0" * 40
+_DIFFS_MAX = 16
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True, gc=False):
     mode: str
     sha: str
 
@@ -62,12 +65,13 @@ class Objects:
             ) from error
 
     async def listing(self, commit: str, *paths: str, deep: bool = False) -> dict[str, Entry]:
-        output = await self.git("ls-tree", "-z", *(["-r"] if deep else []), commit, "--", *paths)
-        rows = (os.fsdecode(row).split("\t", 1) for row in output.split(b"\0")[:-1])
+        options = ("-z", "-r") if deep else ("-z",)
+        output = os.fsdecode(await self.git.fact("ls-tree", *options, commit, "--", *paths))
+        rows = (row.split("\t", 1) for row in output.split("\0")[:-1])
         return {path: Entry(*about.split()[::2]) for about, path in rows}
 
     async def deltas(self, old: str, new: str) -> list[Delta]:
-        output = await self.git("diff-tree", "-r", "-z", "--no-renames", "--raw", old, new)
+        output = await self.git.fact("diff-tree", "-r", "-z", "--no-renames", "--raw", old, new)
         deltas = []
         for about, path in batched(output.split(b"\0")[:-1], 2, strict=True):
             old_mode, new_mode, old_sha, new_sha, _ = about[1:].decode().split()
@@ -76,6 +80,7 @@ class Objects:
             )
         return deltas
 
+    @alru_cache(_DIFFS_MAX)  # every judge of a commit asks for the same
     async def diff(self, old: str, new: str, bytes_max: int) -> tuple[bytes, int]:
         """The start of the patch, and the size of all of it, which is never held in memory."""
         options = ("--no-ext-diff", "--no-textconv", "--find-renames", "--patch-with-stat")
@@ -85,7 +90,7 @@ class Objects:
 
     async def sizes(self, shas: Sequence[str]) -> list[int]:
         """0 where there is no such object."""
-        output = await self.git("cat-file", "--batch-check=%(objectsize)", stdin=_lines(shas))
+        output = await self.git.fact("cat-file", "--batch-check=%(objectsize)", stdin=_lines(shas))
         return [int(row) if row.isdigit() else 0 for row in output.splitlines()]
 
     async def contents(self, names: Sequence[str], bytes_max: int | None = None) -> list[bytes]:
@@ -98,7 +103,7 @@ class Objects:
         if bytes_max is not None:
             names = _fitting(names, await self.sizes(names), bytes_max)
         options = ("--batch=%(objecttype) %(objectsize)", "--follow-symlinks")
-        output = io.BytesIO(await self.git("cat-file", *options, stdin=_lines(names)))
+        output = io.BytesIO(await self.git.fact("cat-file", *options, stdin=_lines(names)))
         blobs = []
         for _ in names:
             kind, _, size = output.readline().strip().rpartition(b" ")
@@ -144,11 +149,15 @@ class Objects:
             "pack-objects", "-q", "--revs", "--thin", "--stdout", stdin=wanted
         )
 
-    async def unbundle(self, bundle: bytes) -> str:
-        """Take in a bundle and return its commit. `git fetch` would skip the strict checks."""
-        header, _, pack = bundle.partition(b"\n\n")
+    async def take_in(self, bundle: bytes) -> None:
+        """`git fetch` would skip the strict checks."""
+        pack = bundle.partition(b"\n\n")[2]
         await self.git("index-pack", "--stdin", "--strict", "--fix-thin", stdin=pack)
-        tip = header.splitlines()[-1].split()[0].decode()
+
+    async def unbundle(self, bundle: bytes) -> str:
+        """Take in a bundle, and return the commit that it says it has."""
+        await self.take_in(bundle)
+        tip = bundle[: bundle.find(b"\n\n")].splitlines()[-1].split()[0].decode()
         return await self.git.word("rev-parse", "--verify", "--end-of-options", f"{tip}^{{commit}}")
 
     @asynccontextmanager

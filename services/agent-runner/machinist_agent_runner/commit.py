@@ -9,6 +9,7 @@ from machinist_events.faults import FaultError
 from machinist_events.issue import Revision
 from machinist_events.steps import Question
 from machinist_events.story import Story
+from machinist_events.tasks import together
 from machinist_git.command import GitError
 from machinist_git.mirror import Mirror
 from machinist_git.objects import REPAIR_TRAILER, Delta, Objects
@@ -66,7 +67,7 @@ async def commit_work(
         await _check_resolved(objects, start, work)
         sha = await objects.commit(f"{work}^{{tree}}", start.parents, _message(story, secrets))
         checked = await objects.bundle(start.base_sha, sha, story.issue.branch)
-    await trusted.unbundle(checked)
+    await trusted.take_in(checked)
     return Revision(sha, start.base_sha, await blobs.put(checked))
 
 
@@ -89,8 +90,10 @@ async def _objections(
     sizes = await objects.sizes([delta.new.sha for delta in written])
     if objections := oversize({d.path: size for d, size in zip(written, sizes, strict=True)}):
         return objections
-    old = await objects.contents([delta.old.sha for delta in deltas], CHANGE_BYTES_MAX)
-    new = await objects.contents([delta.new.sha for delta in deltas])
+    old, new = await together(
+        objects.contents([delta.old.sha for delta in deltas], CHANGE_BYTES_MAX),
+        objects.contents([delta.new.sha for delta in deltas]),
+    )
     files = [
         ChangedFile(delta.path, delta.old.mode, delta.new.mode, before, after)
         for delta, before, after in zip(deltas, old, new, strict=True)

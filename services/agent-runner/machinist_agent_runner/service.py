@@ -84,7 +84,11 @@ class Runner:
                 return result
             bundle = await workspace.collect()
         head = await commit_work(bundle, start, story, mirror.objects, self.secrets, self.bus.blobs)
-        return head if isinstance(head, Question) else replace(result, head=head)
+        if isinstance(head, Question):
+            return head
+        if head:
+            mirror.mark_held(head.sha)
+        return replace(result, head=head)
 
     def _respect_limits(self, part: Part, story: Story) -> None:
         if story.tokens_spent >= story.policy.tokens_max:

@@ -69,14 +69,20 @@ async def find_harness(commands: Sequence[str], paths: Collection[str], read: Re
                     recipes += [r for word in words or [""] for r in tasks.pop((tool, word), ())]
                 else:
                     harness.programs |= {program, _SETTINGS.get(basename(program), program)}
-        started = Harness(harness.programs)
-        scripts = [path for path in paths if started.holds(path) and path not in followed]
+        scripts = [path for path in _started(harness.programs, paths) if path not in followed]
         followed.update(scripts)
         texts = [(recipe, False) for recipe in recipes]
         texts += [(text, True) for text in await _texts(scripts, read)]
         if not texts:
             break
     return harness
+
+
+def _started(programs: set[str], paths: Collection[str]) -> Iterator[str]:
+    """However a path is spelt, it has each part of the program's name: few need a closer look."""
+    parts = (max(re.split(r"[./]", program), key=len) for program in programs)
+    has_a_part = re.compile("|".join(map(re.escape, parts))).search
+    return filter(Harness(programs).holds, filter(has_a_part, paths))
 
 
 def _calls(text: str, *, is_script: bool) -> Iterator[tuple[str, list[str]]]:
@@ -96,12 +102,12 @@ def _calls(text: str, *, is_script: bool) -> Iterator[tuple[str, list[str]]]:
 async def _tasks(paths: Collection[str], read: Read) -> dict[tuple[str, str], list[str]]:
     """What each make target and npm script runs, in any folder. "" is make's default target."""
     tasks = defaultdict[tuple[str, str], list[str]](list)
-    makefiles = [path for path in paths if _MAKEFILE.fullmatch(basename(path))]
+    makefiles = [path for path in paths if _MAKEFILE.fullmatch(path.rpartition("/")[2])]
     for text in await _texts(makefiles, read):
         for index, (targets, needs, recipe) in enumerate(_RULE.findall(_expanded(text))):
             for target in targets.split() + [""] * (index == 0):
                 tasks["make", target] += [recipe, *(f"make {need}" for need in needs.split())]
-    for text in await _texts([p for p in paths if basename(p) == "package.json"], read):
+    for text in await _texts([p for p in paths if f"/{p}".endswith("/package.json")], read):
         with suppress(ValueError, RecursionError, AttributeError):
             for name, line in json.loads(text).get("scripts", {}).items():
                 for trigger in {name, name.removeprefix("pre"), name.removeprefix("post")}:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from posixpath import dirname
 from typing import Self
 
@@ -55,7 +56,6 @@ class Suite:
 
     def as_at_base(self) -> dict[str, Entry]:
         """What turns the head into "old tests, new code"; nothing if no old test was touched."""
-        has_tests = any(_is_test(p) and not p.endswith(_PLACEHOLDERS) for p in self.base_paths)
         touched, added = {}, {}
         for delta in self.deltas:
             path = delta.path
@@ -64,7 +64,7 @@ class Suite:
                     touched[path] = delta.old
             elif path in self.harness.programs | self.harness.named:
                 continue  # the base's own command asks for this file
-            elif _is_test(path) and not has_tests:
+            elif _is_test(path) and not self._has_tests:
                 continue  # the first tests, and what they need: without them none would run
             elif _is_runner(path):
                 touched[path] = delta.old
@@ -88,6 +88,10 @@ class Suite:
             for path in altered
             if (self._judges(path) if path in self.base_paths else _is_runner(path))
         )
+
+    @cached_property
+    def _has_tests(self) -> bool:
+        return any(_is_test(path) and not path.endswith(_PLACEHOLDERS) for path in self.base_paths)
 
     def _judges(self, path: str) -> bool:
         return _is_test(path) or _is_runner(path) or self.harness.holds(path)
