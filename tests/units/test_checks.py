@@ -7,7 +7,8 @@ from machinist_events.faults import FaultError
 from machinist_git.command import Git
 from machinist_git.objects import Objects
 from machinist_github.session import open_github
-from machinist_intake.checks import CHECKS_MAX, UNREADABLE, expects_checks, read_checks
+from machinist_intake.checks import CHECKS_MAX, UNREADABLE, read_checks
+from machinist_intake.outlook import Outlook, expects_checks
 from machinist_screening.secrets import Secrets
 from machinist_testkit.github.fake import FakeGitHub
 from tests.contract.checker import violations
@@ -64,9 +65,12 @@ def states(read):
 @pytest.fixture
 def expects(repository, shop):
     objects = Objects(Git(shop.git.path))
-    return lambda: expects_checks(
-        repository, objects, shop.branches["main"], "main", "machinist/issue-1"
-    )
+
+    async def ask():
+        outlook = await Outlook.of(repository, "main")
+        return await expects_checks(outlook, objects, shop.branches["main"], "machinist/issue-1")
+
+    return ask
 
 
 async def test_only_a_check_that_found_fault_has_failed(shop, head, states):

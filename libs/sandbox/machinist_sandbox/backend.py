@@ -130,6 +130,10 @@ class Site(Protocol):
     @property
     def gateway_url(self) -> str: ...
 
+    @property
+    def hides_chores(self) -> bool:
+        """Whether a command can neither see nor signal a chore, which may then wait beside it."""
+
     def locate(self, program: Program) -> str: ...
 
     async def stage(self, files: Mapping[str, bytes]) -> None:

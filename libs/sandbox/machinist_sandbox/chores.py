@@ -20,19 +20,26 @@ _TIMEOUT_S = 900
 _ERRORS_MAX_BYTES = 8192
 
 
-async def perform(site: Site, *chores: Chore, stdin: Sequence[IO[bytes]] = ()) -> bytes:
-    """Do the chores in order, in one process, and return what they print."""
+async def perform(
+    site: Site, *chores: Chore, stdin: Sequence[IO[bytes]] = (), cue: asyncio.Event | None = None
+) -> bytes:
+    """Do the chores in order, in one process, and return what they print.
+
+    With a `cue`, the process starts now, and touches nothing until that is set.
+    """
     if not chores:
         return b""
     output, errors = Excerpt(BUNDLE_MAX_BYTES), Excerpt(_ERRORS_MAX_BYTES)
     request = json.dumps({"paths": dict(site.paths), "chores": chores})
     try:
         async with (
-            asyncio.timeout(_TIMEOUT_S),
+            asyncio.timeout(None if cue else _TIMEOUT_S),
             site.chore(request, output.write, errors.write) as process,
-            beside(feed(process, *stdin)),
         ):
-            exit_code = await process.wait()
+            if cue:
+                await cue.wait()
+            async with asyncio.timeout(_TIMEOUT_S), beside(feed(process, *stdin)):
+                exit_code = await process.wait()
     except TimeoutError:
         exit_code = None
         errors.write(b"no end after %d s" % _TIMEOUT_S)

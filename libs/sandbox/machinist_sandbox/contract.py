@@ -1,6 +1,6 @@
 """What every sandbox offers. No path is shared: commits and bytes go in, and bytes come out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from math import inf
@@ -16,6 +16,7 @@ type Setup = Literal[
     "base",  # what `setup` made at the base commit, under the head's files
     "head",  # that, and `setup` run again on the head with the restricted hosts
 ]
+type Collect = Callable[[], Awaitable[bytes]]
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,9 @@ class Workspace(Protocol):
 
     async def collect(self) -> bytes:
         """A bundle with one commit on `Source.head`: every file that git does not ignore."""
+
+    def collecting(self) -> AbstractAsyncContextManager[Collect]:
+        """One later call of `collect`, made ready while commands run."""
 
 
 class Sandbox(Protocol):

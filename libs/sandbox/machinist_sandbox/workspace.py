@@ -3,15 +3,17 @@
 import asyncio
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
 from machinist_events.policy import Environment
+from machinist_events.tasks import beside
 from machinist_gateway.permit import Permit
 from machinist_sandbox.backend import Chore, Runtime
 from machinist_sandbox.chores import deliver, perform
-from machinist_sandbox.contract import Command, Outcome, Program, SetupRun, Source
+from machinist_sandbox.contract import Collect, Command, Outcome, Program, SetupRun, Source
 from machinist_sandbox.store import Snapshot
 from machinist_sandbox.supervision import Supervisor
 
@@ -58,6 +60,21 @@ class Checkout:
         self._require_writable()
         async with self._turn:
             return await perform(self.site, ("collect", self._source.head))
+
+    @asynccontextmanager
+    async def collecting(self) -> AsyncIterator[Collect]:
+        if self.is_read_only or not self.site.hides_chores:
+            yield self.collect
+            return
+        cue = asyncio.Event()
+
+        async def collect() -> bytes:
+            async with self._turn:
+                cue.set()
+                return await waiting
+
+        async with beside(perform(self.site, ("collect", self._source.head), cue=cue)) as waiting:
+            yield collect
 
     async def build_base(self, *first: Chore) -> None:
         """Check the base commit out and run its `setup`, before any agent's code is here."""

@@ -69,9 +69,8 @@ class Runner:
             setup=_SETUPS.get(role, "base"),
             read_only=call.read_only,
         )
-        async with entering(
-            "sandbox start", {"machinist.sandbox": self.sandbox.kind}, opening
-        ) as workspace:
+        starting = entering("sandbox start", {"machinist.sandbox": self.sandbox.kind}, opening)
+        async with starting as workspace, workspace.collecting() as collect:
             order.provenance.sandbox, order.provenance.image = self.sandbox.kind, workspace.image
             with span(f"invoke_agent {role}", _about(call, part)) as agent:
                 reply = await part.executor.run(call, workspace, environment)
@@ -82,7 +81,7 @@ class Runner:
             reading = answers.Reading(role, story, self.secrets)
             if not isinstance(result := reading.result(answer), Change):
                 return result
-            bundle = await workspace.collect()
+            bundle = await collect()
         head = await commit_work(bundle, start, story, mirror.objects, self.secrets, self.bus.blobs)
         if isinstance(head, Question):
             return head

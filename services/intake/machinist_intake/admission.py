@@ -25,7 +25,7 @@ from machinist_github.session import GitHub
 from machinist_intake import remarks
 from machinist_intake.approval import Approved
 from machinist_intake.caveats import caveats_of
-from machinist_intake.checks import expects_checks
+from machinist_intake.outlook import Outlook, expects_checks
 from machinist_intake.policy import configured, policy_at
 from machinist_screening.invisible import without_invisible
 from machinist_screening.visible import visible
@@ -114,26 +114,20 @@ class Admission:
     ) -> Assigned:
         repository = self.github.repository(issue.repository)
         mirror = await self.mirrors.open(issue.repository, issue.clone_url)
-        folder = issue.branch.partition("/")[0]
-        objects, tips = mirror.objects, await mirror.fetch(base, issue.branch, folder)
-        if base not in tips:
-            raise FaultError(f"{issue.repository} has no commit on {base}", "Push one first.")
-        if folder in tips:
-            raise FaultError(
-                f"{issue.repository} has a branch named {folder}, beside which git cannot make "
-                f"{issue.branch}",
-                "Rename or delete that branch.",
-            )
+        objects = mirror.objects
         # Side by side, since each waits on GitHub or git. Faults come in the order of the awaits.
         async with (
-            beside(expects_checks(repository, objects, tips[base], base, issue.branch)) as checks,
-            beside(_earlier_work(repository, mirror, issue, tips, base, story)) as finding,
+            beside(Outlook.of(repository, base)) as looking,
             beside(repository.comments(issue.number)) as reading,
-            beside(caveats_of(objects, tips[base], approved.body)) as noting,
         ):
-            policy = await self._policy(request, story, issue, objects, tips[base])
-            policy = replace(policy, expects_checks=await checks)
-            found, comments, caveats = await finding, await reading, await noting
+            tips = await _tips(mirror, issue, base)
+            async with (
+                beside(_earlier_work(repository, mirror, issue, tips, base, story)) as finding,
+                beside(caveats_of(objects, tips[base], approved.body)) as noting,
+            ):
+                policy = await self._policy(request, story, issue, objects, tips[base])
+                checks = await expects_checks(await looking, objects, tips[base], issue.branch)
+                found, comments, caveats = await finding, await reading, await noting
         said = remarks.in_comments(comments)
         if found.pull:
             said += await remarks.on_pull(repository, found.pull.number)
@@ -147,7 +141,7 @@ class Admission:
             issue=issue,
             base_branch=base,
             base_sha=tips[base],
-            policy=policy,
+            policy=replace(policy, expects_checks=checks),
             found=found,
             remarks=tuple(heard),
             caveats=caveats,
@@ -171,6 +165,20 @@ class Admission:
 
 def priority_of(issue: shapes.Issue) -> int:
     return next((n for n in range(4) if f"priority:p{n}" in issue.label_names), 2)
+
+
+async def _tips(mirror: Mirror, issue: Issue, base: str) -> dict[str, str]:
+    folder = issue.branch.partition("/")[0]
+    tips = await mirror.fetch(base, issue.branch, folder)
+    if base not in tips:
+        raise FaultError(f"{issue.repository} has no commit on {base}", "Push one first.")
+    if folder in tips:
+        raise FaultError(
+            f"{issue.repository} has a branch named {folder}, beside which git cannot make "
+            f"{issue.branch}",
+            "Rename or delete that branch.",
+        )
+    return tips
 
 
 async def _earlier_work(

@@ -18,10 +18,9 @@ from msgspec.structs import replace
 from machinist_events.faults import FaultError
 from machinist_events.issue import Check
 from machinist_events.story import Story
-from machinist_git.objects import Objects
+from machinist_events.tasks import beside
 from machinist_github.checks import CheckRun, Checks, Output, Suite, WorkflowRun
 from machinist_github.client import Repository
-from machinist_intake.ci import WORKFLOWS_BYTES_MAX, push_starts_ci, starts
 from machinist_screening.secrets import Secrets
 from machinist_screening.text import cut, one_line, plain
 
@@ -66,31 +65,14 @@ class _Result:
         return self.name == other.name and len(workflows) <= 1
 
 
-async def expects_checks(
-    repository: Repository, objects: Objects, base_sha: str, base_branch: str, branch: str
-) -> bool:
-    github = Checks(repository)
-    if await github.required(base_branch):
-        return True
-    if (workflows := await github.workflows()) is None:
-        return await push_starts_ci(objects, base_sha, branch)
-    active = {each.path for each in workflows if each.state == "active"}
-    if not active:
-        return False
-    files = await objects.listing(base_sha, ".github/workflows/")
-    if not active <= files.keys():
-        return True
-    contents = await objects.contents([files[path].sha for path in active], WORKFLOWS_BYTES_MAX)
-    return any(starts(content, branch) for content in contents)
-
-
 async def read_checks(repository: Repository, story: Story, secrets: Secrets) -> tuple[Check, ...]:
     """One for each name, in order. Where several share a name, the worst speaks for them."""
     if (sha := story.pushed_sha) is None:
         return ()
     github, base = Checks(repository), story.base_branch
-    results = await _results(github, sha)
-    required = await github.once(f"required {sha} {base}", lambda: github.required(base))
+    asking = github.once(f"required {sha} {base}", lambda: github.required(base))
+    async with beside(asking) as requiring:
+        results, required = await _results(github, sha), await requiring
     seen = {each.name.casefold() for each in results}
     results += [_Result(name, "not-started") for name in required if name.casefold() not in seen]
     has_failed = any(each.state == "failed" for each in results)

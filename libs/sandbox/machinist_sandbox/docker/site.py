@@ -65,6 +65,7 @@ class DockerSite:
     commands: Spec  # what every command's container has
 
     paths = PATHS
+    hides_chores = False
     gateway_url = f"http://127.0.0.1:{GATEWAY_PORT}"
 
     def locate(self, program: Program) -> str:

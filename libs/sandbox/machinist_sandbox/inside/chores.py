@@ -42,3 +42,5 @@ def main() -> None:
             CHORES[name](tree, *args)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))
+    sys.stdout.flush()
+    os._exit(0)  # the interpreter's own farewell takes longer than most chores

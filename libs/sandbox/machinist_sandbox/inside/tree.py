@@ -13,7 +13,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 lazy import hashlib
-lazy import tempfile
+
+from machinist_sandbox.inside.exchange import erase
 
 FOLDER = "folder"
 ABSENT = "absent"
@@ -62,9 +63,10 @@ class Tree:
         present = [path for path, mark in suspects.items() if mark not in (ABSENT, FOLDER)]
         if not present:
             return suspects
-        with tempfile.TemporaryDirectory(dir=self.notes) as fresh:
-            self.git("checkout-index", f"--prefix={fresh}/", "-z", "--stdin", paths=present)
-            same = {path for path in present if fingerprint(Path(fresh, path)) == suspects[path]}
+        fresh = self.notes / "fresh"
+        self.git("checkout-index", "--force", f"--prefix={fresh}/", "-z", "--stdin", paths=present)
+        same = {path for path in present if fingerprint(fresh / path) == suspects[path]}
+        erase(fresh)
         return {path: mark for path, mark in suspects.items() if path not in same}
 
     def recall(self) -> dict[str, str]:

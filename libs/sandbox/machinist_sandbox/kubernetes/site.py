@@ -81,6 +81,7 @@ class PodSite:
     _numbers: itertools.count[int] = field(default_factory=itertools.count)
 
     paths = PATHS
+    hides_chores = False
     gateway_url = f"http://127.0.0.1:{GATEWAY_PORT}"
 
     @asynccontextmanager

@@ -109,6 +109,7 @@ class Bubblewrap(FolderBackend):
 
 class _Site(FolderSite):
     paths = PATHS
+    hides_chores = True
     gateway_url = f"http://127.0.0.1:{GATEWAY_PORT}"
 
     def __init__(self, backend: Bubblewrap, mounts: Mounts) -> None:

@@ -9,11 +9,12 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 
-import machinist_sandbox.inside
 from machinist_events.faults import FaultError
 from machinist_sandbox.backend import CODE, NOBODY, PATHS
+from machinist_sandbox.inside import chores  # which writes its bytecode, as no sandbox can
 from machinist_sandbox.local.toolchains import SYSTEM
 
 _ETC = (
@@ -25,9 +26,9 @@ _ETC = (
 # Global npm and pip settings live here, and may hold a registry's token.
 _HIDDEN = (Path("/usr/etc"), Path("/usr/local/etc"))
 _GENERATED = {
-    "/etc/passwd": f"nobody:x:{NOBODY}:{NOBODY}::{PATHS['home']}:/bin/sh\n",
-    "/etc/group": f"nogroup:x:{NOBODY}:\n",
-    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "passwd": f"nobody:x:{NOBODY}:{NOBODY}::{PATHS['home']}:/bin/sh\n",
+    "group": f"nogroup:x:{NOBODY}:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
 }
 _START = "/machinist/start"
 STARTED = b"."  # the first byte of output, once the sandbox stands
@@ -59,13 +60,14 @@ class Confinement:
         self._setpriv = _find("setpriv", "util-linux") if os.geteuid() == 0 else None
         etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
         # A small file is copied in, which takes a tenth of the time of a mount.
-        self._copied = [p for p in etc if p.is_file() and p.stat().st_mode & stat.S_IROTH]
+        self._copied = {str(p): p for p in etc if p.is_file() and p.stat().st_mode & stat.S_IROTH}
+        self._copied |= {f"/etc/{n}": _publish(folder / n, text) for n, text in _GENERATED.items()}
         system = [path for path in SYSTEM if path.is_dir(follow_symlinks=False)]
         shown = [*system, *filter(Path.is_dir, etc), *toolchains]
         binds = [Bind(path, str(path)) for path in shown]
-        code = Path(machinist_sandbox.inside.__file__).parent
+        code = Path(chores.__file__).parent
         binds.append(Bind(code, f"{CODE}/machinist_sandbox/inside"))
-        self._standing = [*_parents([*_GENERATED, *map(str, self._copied)]), *_bound(binds)]
+        self._standing = [*_parents([*self._copied]), *_bound(binds)]
         for link in filter(Path.is_symlink, SYSTEM):
             self._standing[:0] = ["--symlink", str(link.readlink()), str(link)]
         self._hidden = [
@@ -78,25 +80,19 @@ class Confinement:
     def prefix(self, cell: Cell, info_fd: int) -> Iterator[tuple[list[str], list[int]]]:
         """What goes before a command line, and the descriptors that it needs."""
         with ExitStack() as opened:
-            fds = {}
-            for path, content in self._files(cell).items():
-                file = opened.enter_context(tempfile.TemporaryFile(dir=self._folder))
-                file.write(content)
-                file.seek(0)
-                fds[path] = file.fileno()
+            start = opened.enter_context(tempfile.TemporaryFile(dir=self._folder))
+            start.write(os.fsencode(_start(cell.env)))
+            start.seek(0)
+            fds = {_START: start.fileno()}
+            for target, source in self._copied.items():
+                with suppress(FileNotFoundError):
+                    fds[target] = opened.enter_context(FileIO(source)).fileno()
             # The limit on processes must be set inside, or it would count the user's others too.
             limits = [self._prlimit, "--core=0"]
             limits += [f"--nproc={_at_most(resource.RLIMIT_NPROC, cell.processes)}"]
             limits += [f"--data={_at_most(resource.RLIMIT_DATA, cell.memory_bytes)}"]
             argv = [*self._walls(cell, fds, info_fd), *limits, "/bin/sh", _START]
             yield argv, [*fds.values(), info_fd]
-
-    def _files(self, cell: Cell) -> dict[str, bytes]:
-        files = {path: os.fsencode(text) for path, text in _GENERATED.items()}
-        for path in self._copied:
-            with suppress(FileNotFoundError):
-                files[str(path)] = path.read_bytes()
-        return files | {_START: os.fsencode(_start(cell.env))}
 
     def _walls(self, cell: Cell, files: Mapping[str, int], info_fd: int) -> list[str]:
         argv = [self._bwrap, "--info-fd", str(info_fd), "--die-with-parent", "--new-session"]
@@ -153,3 +149,10 @@ def _find(program: str, package: str) -> str:
     if found := shutil.which(program):
         return found
     raise FaultError(f"{program} is not on PATH.", f"Install the package {package}.")
+
+
+def _publish(path: Path, text: str) -> Path:
+    """Write a file that other processes may be reading, or writing with the same text."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT), "w") as file:  # noqa: PTH123
+        file.write(text)
+    return path

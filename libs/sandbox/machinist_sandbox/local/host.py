@@ -42,6 +42,8 @@ class Host(FolderBackend):
 
 
 class _Site(FolderSite):
+    hides_chores = False
+
     def __init__(self, backend: Host, mounts: Mounts, listener: socket.socket) -> None:
         super().__init__(backend.path(mounts.volumes["exchange"]))
         self.paths = {slot: str(backend.path(volume)) for slot, volume in mounts.volumes.items()}
