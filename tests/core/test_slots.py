@@ -2,21 +2,25 @@ from copy import replace
 
 from machinist_events.issue import IssueRef
 from machinist_events.status import Status
-from machinist_orchestrator.core.slots import next_in_line
+from machinist_orchestrator.core.slots import line_for_slots
 from tests.core.table import assigned
 
 WORKING = Status.of(assigned().run)
 
 
-def turns(*queue, slots):
-    """The order in which issues, given as (repository, priority), start; the oldest ends first."""
-    statuses = {
+def waiting(queue):
+    return {
         IssueRef(name, n): replace(WORKING, label="machinist:queued", priority=p, run=f"{n:03}")
         for n, (name, p) in enumerate(queue)
     }
+
+
+def turns(*queue, slots):
+    """The order in which issues, given as (repository, priority), start; the oldest ends first."""
+    statuses = waiting(queue)
     started, last_turns = [], {}
     while statuses:
-        if issue := next_in_line(statuses, slots, last_turns):
+        if issue := next(line_for_slots(statuses, slots, last_turns), None):
             started.append(issue)
             statuses[issue], last_turns[issue.repository] = WORKING, len(started)
             assert list(statuses.values()).count(WORKING) <= slots
@@ -37,4 +41,11 @@ def test_priority_comes_first():
 def test_an_issue_at_rest_holds_no_slot():
     resting, queued = (replace(WORKING, label=f"machinist:{x}") for x in ("blocked", "queued"))
     statuses = {IssueRef("a/a", 1): resting, IssueRef("a/a", 2): queued}
-    assert next_in_line(statuses, 1, {}) == IssueRef("a/a", 2)
+    assert list(line_for_slots(statuses, 1, {})) == [IssueRef("a/a", 2)]
+
+
+def test_several_free_slots_are_given_out_as_they_would_be_one_by_one():
+    queue = [("a/busy", 2)] * 3 + [("a/quiet", 2), ("a/other", 2), ("a/quiet", 3), ("a/busy", 0)]
+    for slots in (1, 4, 7, 9):
+        line = [issue.number for issue in line_for_slots(waiting(queue), slots, {})]
+        assert line == turns(*queue, slots=slots)[:slots]

@@ -18,11 +18,11 @@ from tests.model.search import Search
 from tests.model.shape import shape_of
 
 FATAL = [
-    "admit.accepts: drop and run.is_current(id, attempt)",
+    "admit.accepts: drop and run.is_current(event.step, event.attempt)",
     "head._unverified: drop round=None",
     "pipeline._allowance: run.policy.strikes - 1 -> run.policy.strikes + 1",
     "pipeline._verification: if current.gate is None -> False",
-    "pipeline._grounds: if current.failed_checks -> False",
+    "pipeline._grounds: if (failed := current.failed_checks) -> False",
     "pipeline._publication: if not run.policy.push_starts_ci -> True",
     "decide._turn: if run.sealed -> True",
 ]

@@ -27,7 +27,11 @@ class Tip(Struct, frozen=True):
     hash: str = "0" * 64
 
     def after(self, line: bytes) -> Tip:
-        return Tip(self.seq + 1, hashlib.sha256(line).hexdigest())
+        return Tip(self.seq + 1, hash_of(line))
+
+
+def hash_of(line: bytes) -> str:
+    return hashlib.sha256(line).hexdigest()
 
 
 def extend(tip: Tip, events: Iterable[Event], at_ms: int, key: SealKey) -> tuple[bytes, Tip]:

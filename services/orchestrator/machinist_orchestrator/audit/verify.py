@@ -1,14 +1,12 @@
 """Whether an export is what an orchestrator wrote: chained, decided by the rules, and sealed."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from itertools import pairwise, zip_longest
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from machinist_events import schema as ev
-from machinist_events.chain import Tip
+from machinist_events.chain import Tip, hash_of
 from machinist_events.seal import fingerprint, is_signed
 from machinist_orchestrator.audit.export import SENSELESS, Entry, Stranger, past
 from machinist_orchestrator.audit.invariants import first_breach
@@ -35,10 +33,10 @@ def verify(
 ) -> Verified:
     """`keys` are fingerprints, and `head` is a hash or its start. Raises `MismatchError`."""
     events, hashes = check_chain(entries)
-    other_rules = frozendict((e.rules, e.release) for e in events if e.rules not in (0, RULES))
+    other_rules = frozendict({e.rules: e.release for e in events if e.rules and e.rules != RULES})
     seals: dict[int, str] = {}
     flaws = (
-        next(_departures(entries, events), None),
+        _first_departure(entries, events),
         # Under our own rules, deciding again has shown all of that.
         first_breach(entry.line for entry in entries) if other_rules else None,
         next(_bad_seals(entries, keys, seals), None),
@@ -55,53 +53,59 @@ def verify(
 
 def check_chain(entries: Sequence[Entry]) -> tuple[list[ev.Event | Stranger], list[str]]:
     """The events, and the hash of each."""
-    tip, events, hashes = Tip(), [], []
-    for entry in entries:
-        event, seq = entry.event, tip.seq + 1
-        if event is None:
+    events: list[ev.Event | Stranger] = []
+    hashes, prev = [], Tip().hash
+    for seq, entry in enumerate(entries, 1):
+        if (event := entry.event) is None:
             how = "is cut off: the log is incomplete" if seq == len(entries) else "was changed"
             raise MismatchError(f"Event {seq} cannot be read, so it {how}")
         if event.seq != seq:
             raise MismatchError(
                 f"Event {seq} is missing or out of place: event {event.seq} stands there"
             )
-        if event.prev != tip.hash:
+        if event.prev != prev:
             if seq == 1:
                 raise _mismatch(entries, 1, "does not begin a chain")
-            raise _mismatch(entries, tip.seq, f"was changed: event {seq} holds another hash for it")
-        tip = tip.after(entry.line)
+            raise _mismatch(entries, seq - 1, f"was changed: event {seq} holds another hash for it")
         events.append(event)
-        hashes.append(tip.hash)
+        hashes.append(prev := hash_of(entry.line))
     return events, hashes
 
 
-def _departures(entries: Sequence[Entry], events: list[ev.Event | Stranger]) -> Iterator[_Flaw]:
+def _first_departure(entries: Sequence[Entry], events: list[ev.Event | Stranger]) -> _Flaw | None:
     """Where the record differs from what our rules decide, in commits that claim those rules."""
     run: Run | None = None
-    starts = [at for at, event in enumerate(events) if at == 0 or _is_input(event)]
-    for start, end in pairwise([*starts, len(events)]):
-        told = events[start]
-        if not _is_input(told) or told.rules < 1:
-            yield start + 1, "is no input that an orchestrator recorded"
-        elif told.rules != RULES:
-            for entry in entries[start:end]:
-                run = past(run, entry)
-        elif (answer := _response(run, told)) is None:
-            yield start + 1, "is an input that the rules do not accept there"
+    owed: list[ev.Event] = []  # what was decided on the latest input, and is yet to be seen
+    rules = at_ms = 0  # of that input
+    for seq, event in enumerate(events, 1):
+        if owed:
+            due = replace(owed.pop(0), seq=seq, at_ms=at_ms, prev=event.prev)
+            if event != due and _unsigned(event) != due:
+                return seq, _differs(due)
+            continue
+        if _is_input(event):
+            rules, at_ms = event.rules, event.at_ms
+        elif rules == RULES:
+            return seq, _differs(None)
+        if rules < 1:
+            return seq, "is no input that an orchestrator recorded"
+        if rules != RULES:
+            run = past(run, entries[seq - 1])
+        elif answer := _response(run, event):
+            owed, run = answer[0][1:], answer[1]
         else:
-            (_, *decided), run = answer
-            pairs = zip_longest(events[start + 1 : end], decided)
-            for seq, (recorded, due) in enumerate(pairs, start + 2):
-                if seq <= len(events) and not _is_same(recorded, due, told.at_ms):
-                    yield seq, f"differs from what the rules decide: {_said(due)}"
+            return seq, "is an input that the rules do not accept there"
+    return None
 
 
 def _response(
     run: Run | None, told: ev.Event | Stranger
 ) -> tuple[list[ev.Event], Run | None] | None:
-    with suppress(*SENSELESS):
-        if not isinstance(told, Stranger | ev.Decided) and accepts(run, told):
+    try:
+        if not isinstance(told, (Stranger, ev.Decided)) and accepts(run, told):
             return respond(run, told, told.at_ms)
+    except SENSELESS:
+        pass
     return None
 
 
@@ -111,27 +115,23 @@ def _is_input(event: ev.Event | Stranger) -> bool:
     )
 
 
-def _is_same(recorded: ev.Event | Stranger | None, due: ev.Event | None, at_ms: int) -> bool:
-    if recorded is None or due is None:
-        return False
-    if isinstance(recorded, ev.Sealed):
-        recorded = replace(recorded, key="", signature="")
-    return recorded == replace(due, seq=recorded.seq, at_ms=at_ms, prev=recorded.prev)
+def _unsigned(event: ev.Event | Stranger) -> ev.Event | Stranger:
+    return replace(event, key="", signature="") if isinstance(event, ev.Sealed) else event
 
 
-def _said(due: ev.Event | None) -> str:
-    if not isinstance(due, ev.Decided):
-        return "nothing more"
-    return f"{due.__struct_config__.tag}, because: {due.reason.rstrip('.')}"
+def _differs(due: ev.Event | None) -> str:
+    said = "nothing more"
+    if isinstance(due, ev.Decided):
+        said = f"{due.__struct_config__.tag}, because: {due.reason.rstrip('.')}"
+    return f"differs from what the rules decide: {said}"
 
 
 def _bad_seals(
     entries: Sequence[Entry], keys: Collection[str], good: dict[int, str]
 ) -> Iterator[_Flaw]:
     for seq, entry in enumerate(entries, 1):
-        if not (
-            isinstance(seal := entry.event, ev.Sealed | Stranger) and entry.type == "log.sealed"
-        ):
+        seal = entry.event
+        if not (type(seal) is ev.Sealed or (type(seal) is Stranger and seal.type == "log.sealed")):
             continue
         if not is_signed(entry.line, seal.key):
             yield seq, "has a false signature, so it or an event before it was forged"

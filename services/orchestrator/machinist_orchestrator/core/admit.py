@@ -31,14 +31,17 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
     if run is None:
         return isinstance(event, ev.Assigned | ev.Refused)
     working = run.rest is None
-    is_ready = run.phase == "ready-for-review"
-    has_open_pull = run.pull is not None and not run.pull.closed
-    watched = working or (is_ready and has_open_pull)
     match event:
+        case ev.StepSucceeded():
+            step = run.step(event.step)
+            fits = step is not None and isinstance(event.result, DUTIES[step.kind].results)
+            return fits and run.is_current(event.step, event.attempt)
+        case ev.StepFailed() | ev.StepLost():
+            return run.is_current(event.step, event.attempt)
         case ev.Recovered():
             return False
         case ev.Assigned():
-            is_new = event.run_id != run.run_id
+            is_new, is_ready = event.run_id != run.run_id, run.phase == "ready-for-review"
             return is_new and not working and (not is_ready or has_news(run, event))
         case ev.Refused() | ev.ApprovalNoted():
             return True
@@ -46,28 +49,30 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
             return working and (event.job, event.policy) != (run.job, run.policy)
         case ev.SlotGranted():
             return working and not run.has_slot
-        case ev.StepSucceeded(step=id, attempt=attempt, result=result):
-            step = run.step(id)
-            fits = step is not None and isinstance(result, DUTIES[step.kind].results)
-            return fits and run.is_current(id, attempt)
-        case ev.StepFailed() | ev.StepLost():
-            return run.is_current(event.step, event.attempt)
         case ev.TimerFired():
             return event.timer in run.timers
         case ev.HeadMoved(head=head, previous_sha=previous):
             # Our own push can be seen on GitHub before its result is in the log.
             is_ours = head.sha in (run.pushed_sha, run.revision.sha)
-            return watched and previous == run.pushed_sha and not is_ours
+            return _is_watched(run) and previous == run.pushed_sha and not is_ours
         case ev.BaseConflicted(sha=sha):
-            return watched and sha == run.revision.sha and run.conflict_sha is None
+            return _is_watched(run) and sha == run.revision.sha and run.conflict_sha is None
         case ev.ChecksReported(sha=sha, checks=checks):
             current = run.round
             if current is None or (current.outcome, current.sha) != ("open", sha):
                 return False
             return working and run.is_pushed and current.checks != checks
         case ev.Closed(what=what):
-            return has_open_pull if what == "pull request" else working
+            return _has_open_pull(run) if what == "pull request" else working
         case ev.Cancelled():
             return working
         case _:
             assert_never(event)
+
+
+def _is_watched(run: Run) -> bool:
+    return run.rest is None or (run.phase == "ready-for-review" and _has_open_pull(run))
+
+
+def _has_open_pull(run: Run) -> bool:
+    return run.pull is not None and not run.pull.closed

@@ -1,11 +1,11 @@
 """Turns the pipeline's wish into decisions: request what is missing, withdraw what is not wanted,
 retry what failed, and rest when nothing more can be done. A settled state decides nothing."""
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from machinist_events import schema as ev
 from machinist_events.story import Step
-from machinist_orchestrator.core.evolve import evolve, fold
+from machinist_orchestrator.core.evolve import after_decision, after_input
 from machinist_orchestrator.core.pipeline import Work, wish
 from machinist_orchestrator.core.state import RULES, Halt, Run, block, retry_timer
 
@@ -19,7 +19,7 @@ _SEAL = ev.Sealed(reason="The issue is at rest.")
 def respond(run: Run | None, event: ev.Input, now_ms: int) -> tuple[list[ev.Event], Run | None]:
     """One commit, for an input that is news: the input and its decisions. And the state after."""
     event = replace(event, at_ms=now_ms, rules=RULES)
-    if (run := fold(run, [event])) is None:
+    if (run := after_input(run, event)) is None:
         return [event, _SEAL], None  # an issue that was only ever refused
     decisions, run = decide(run, now_ms)
     return [event, *decisions], run
@@ -31,7 +31,7 @@ def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
     for _ in range(_TURNS_MAX):
         turn = _turn(run, now_ms)
         for decision in turn:
-            run = evolve(run, decision)
+            run = after_decision(run, decision)
         decisions += turn
         if not turn or isinstance(turn[-1], _LAST_WORDS):
             return decisions, run
@@ -41,25 +41,23 @@ def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
 def _turn(run: Run, now_ms: int) -> list[ev.Decision]:
     if run.rest:
         return [] if run.sealed else [replace(_SEAL, at_ms=now_ms)]
-    if stale := [step for step in run.steps if step.status == "superseded"]:
+    stopped = [step for step in run.steps if step.status != "working"]
+    if stale := [step for step in stopped if step.status == "superseded"]:
         return [_withdraw(step, "The head or its tests have changed.") for step in stale]
-    match _given_up(run) or wish(run):
-        case Halt(outcome=outcome, cause=cause, reason=reason, next_action=next_action):
-            rested = ev.Rested(outcome=outcome, cause=cause, reason=reason, next_action=next_action)
-            return [
-                *(_withdraw(step, "The issue comes to rest.") for step in run.steps),
-                replace(rested, at_ms=now_ms),
-            ]
-        case Work() as work:
-            return _requests(run, work) + _timers(run, work, now_ms) + _retries(run, now_ms)
-        case decision:
-            return [decision]
+    match wished := _given_up(run, stopped) or wish(run):
+        case Work():
+            return _pursued(run, wished, now_ms) + _retries(run, stopped, now_ms)
+        case Halt():
+            withdrawn = [_withdraw(step, "The issue comes to rest.") for step in run.steps]
+            return [*withdrawn, ev.Rested(at_ms=now_ms, **asdict(wished))]
+        case _:
+            return [wished]
 
 
-def _given_up(run: Run) -> Halt | None:
-    for step in run.steps:
-        if step.status != "failed" or (fault := step.fault) is None:
-            continue
+def _given_up(run: Run, failed: list[Step]) -> Halt | None:
+    for step in failed:
+        fault = step.fault
+        assert fault is not None
         if fault.kind == "permanent" or step.failures >= run.policy.attempts_max:
             times = f" {step.failures} times" if step.failures > 1 else ""
             return block(
@@ -70,31 +68,28 @@ def _given_up(run: Run) -> Halt | None:
     return None
 
 
-def _requests(run: Run, work: Work) -> list[ev.Decision]:
-    under_way = {step.kind for step in run.steps}
-    missing = [kind for kind in work.steps if kind not in under_way]
-    return [
-        *(_withdraw(s, "It is no longer needed.") for s in run.steps if s.kind not in work.steps),
-        *(
-            ev.StepRequested(step=f"{number}-{kind}", kind=kind, attempt=1, reason=work.steps[kind])
-            for number, kind in enumerate(missing, run.step_count + 1)
-        ),
-    ]
-
-
-def _timers(run: Run, work: Work, now_ms: int) -> list[ev.Decision]:
-    return [
-        ev.TimerSet(timer=timer, wake_at_ms=now_ms + delay_ms, reason=reason)
-        for timer, (delay_ms, reason) in work.waits.items()
-        if timer not in run.timers
-    ]
-
-
-def _retries(run: Run, now_ms: int) -> list[ev.Decision]:
+def _pursued(run: Run, work: Work, now_ms: int) -> list[ev.Decision]:
     decisions: list[ev.Decision] = []
+    missing = work.steps.copy()
     for step in run.steps:
+        missing.pop(step.kind, None)
+        if step.kind not in work.steps:
+            decisions.append(_withdraw(step, "It is no longer needed."))
+    for number, (kind, reason) in enumerate(missing.items(), run.step_count + 1):
+        id = f"{number}-{kind}"
+        decisions.append(ev.StepRequested(step=id, kind=kind, attempt=1, reason=reason))
+    for timer, (delay_ms, reason) in work.waits.items():
+        if timer not in run.timers:
+            decisions.append(ev.TimerSet(timer=timer, wake_at_ms=now_ms + delay_ms, reason=reason))
+    return decisions
+
+
+def _retries(run: Run, failed: list[Step], now_ms: int) -> list[ev.Decision]:
+    decisions: list[ev.Decision] = []
+    for step in failed:
+        assert step.fault is not None
         timer = retry_timer(step.id, step.attempt)
-        if step.status != "failed" or step.fault is None or timer in run.timers:
+        if timer in run.timers:
             continue
         if timer in run.elapsed:
             attempt, reason = step.attempt + 1, "The wait is over."

@@ -30,21 +30,30 @@ _LOST = Fault(
 
 def fold(run: Run | None, events: Iterable[ev.Event]) -> Run | None:
     for event in events:
-        if run is not None:
-            run = evolve(run, event)
-        elif isinstance(event, ev.Assigned):
-            run = assignment.begin(event)
+        if not isinstance(event, ev.Decided):
+            run = after_input(run, event)
+        elif run is not None:
+            run = after_decision(run, event)
     return run
 
 
-def evolve(run: Run, event: ev.Event) -> Run:
-    if isinstance(event, ev.Decided):
-        return _decided(run, event)
-    return _told(replace(run, sealed=False) if run.sealed else run, event)
-
-
-def _told(run: Run, event: ev.Input) -> Run:
+def after_input(run: Run | None, event: ev.Input) -> Run | None:
+    if run is None:
+        return assignment.begin(event) if isinstance(event, ev.Assigned) else None
+    if run.sealed:
+        run = replace(run, sealed=False)
     match event:
+        case ev.StepSucceeded():
+            step = _reported(run, event)
+            run = _accounted(run, step, event.provenance)
+            return _succeeded(_without_step(run, step.id), step, event.result)
+        case ev.StepFailed():
+            step = _reported(run, event)
+            return _failed(_accounted(run, step, event.provenance), step, event.fault)
+        case ev.StepLost():
+            return _failed(run, _reported(run, event), _LOST)
+        case ev.ChecksReported():
+            return _in_round(run, checks=event.checks)
         case ev.Assigned():
             return assignment.resume(run, event)
         case ev.Refused() | ev.ApprovalNoted():
@@ -53,8 +62,6 @@ def _told(run: Run, event: ev.Input) -> Run:
             return under_policy(assignment.as_job(run, event.job), event.policy)
         case ev.SlotGranted():
             return replace(run, has_slot=True)
-        case ev.StepSucceeded() | ev.StepFailed() | ev.StepLost():
-            return _reported(run, event)
         case ev.TimerFired(timer=name):
             timers = frozendict((n, at) for n, at in run.timers.items() if n != name)
             return replace(run, timers=timers, elapsed=run.elapsed | {name})
@@ -62,8 +69,6 @@ def _told(run: Run, event: ev.Input) -> Run:
             return replace(overtaken(run, event.head), rest=None)
         case ev.BaseConflicted():
             return replace(_conflicted(run, event.base_sha), rest=None)
-        case ev.ChecksReported():
-            return _in_round(run, checks=event.checks)
         case ev.Closed():
             return _closed(run, event.what, event.merged_by)
         case ev.Cancelled():
@@ -73,14 +78,14 @@ def _told(run: Run, event: ev.Input) -> Run:
             assert_never(event)
 
 
-def _decided(run: Run, event: ev.Decision) -> Run:
+def after_decision(run: Run, event: ev.Decision) -> Run:
     match event:
-        case ev.StepRequested(step=id, kind=kind, attempt=attempt):
-            if step := run.step(id):
-                run = run.without_timers(retry_timer(id))
-                return _with_step(run, replace(step, attempt=attempt, status="working"))
-            run = _with_step(run, Step(id=id, kind=kind, attempt=attempt))
-            return replace(run, step_count=run.step_count + 1)
+        case ev.StepRequested():
+            if step := run.step(event.step):
+                run = run.without_timers(retry_timer(step.id))
+                return _with_step(run, replace(step, attempt=event.attempt, status="working"))
+            step = Step(id=event.step, kind=event.kind, attempt=event.attempt)
+            return replace(run, steps=(*run.steps, step), step_count=run.step_count + 1)
         case ev.StepWithdrawn():
             return _without_step(run, event.step)
         case ev.TimerSet():
@@ -110,43 +115,42 @@ def _decided(run: Run, event: ev.Decision) -> Run:
             assert_never(event)
 
 
-def _reported(run: Run, event: ev.StepSucceeded | ev.StepFailed | ev.StepLost) -> Run:
-    step = run.step(event.step)
+def _reported(run: Run, report: ev.Report) -> Step:
+    step = run.step(report.step)
     assert step is not None, "only a report on an open step is logged"
-    if not isinstance(event, ev.StepLost) and event.provenance:
-        run = _accounted(run, step, event.provenance)
-    if isinstance(event, ev.StepSucceeded):
-        return _succeeded(_without_step(run, step.id), step, event.result)
-    fault = event.fault if isinstance(event, ev.StepFailed) else _LOST
+    return step
+
+
+def _failed(run: Run, step: Step, fault: Fault) -> Run:
     failures = step.failures + (fault.kind != "limit")
     return _with_step(run, replace(step, status="failed", fault=fault, failures=failures))
 
 
 def _succeeded(run: Run, step: Step, result: results.Result) -> Run:
     match result:
-        case results.Plan():
-            return replace(run, plan=result)
-        case results.Question(text=text):
-            halt = ask("question", f"The {step.kind} asks: {text}", _ANSWER)
-            return replace(run, halt=halt, questions=(*run.questions, text))
-        case results.Change():
-            return _changed(run, step, result)
         case results.Review():
             return _reviewed(run, step.kind, result.findings)
+        case results.Tested():
+            if step.kind == "baseline":
+                return replace(run, baseline=result.trial)
+            return _in_round(_reviewed(run, "gate", result.findings), gate=result)
+        case results.Change():
+            return _changed(run, step, result)
+        case results.Pushed():
+            return pushed(run, result.sha)
+        case results.Plan():
+            return replace(run, plan=result)
         case results.Challenge():
             return _in_round(run, verdicts=result.verdicts)
         case results.Prose():
             return replace(run, prose=result)
-        case results.Tested() if step.kind == "baseline":
-            return replace(run, baseline=result.trial)
-        case results.Tested():
-            return _in_round(_reviewed(run, "gate", result.findings), gate=result)
-        case results.Pushed():
-            return pushed(run, result.sha)
         case results.Opened():
             return replace(run, pull=result.pull)
         case results.Readied():
             return replace(run, halt=_READY)
+        case results.Question(text=text):
+            halt = ask("question", f"The {step.kind} asks: {text}", _ANSWER)
+            return replace(run, halt=halt, questions=(*run.questions, text))
         case results.Overtaken():
             return overtaken(run, result.head)
         case results.Conflicted():
@@ -184,14 +188,18 @@ def _closed(run: Run, what: results.Closable, merged_by: str | None) -> Run:
     return replace(run, halt=ask("closed", f"The {what} was {how}.", next_action))
 
 
-def _accounted(run: Run, step: Step, provenance: results.Provenance) -> Run:
+def _accounted(run: Run, step: Step, provenance: results.Provenance | None) -> Run:
+    if provenance is None:
+        return run
     if provenance.tokens.total:
         spent = run.spent.get(step.kind, Tokens()) + provenance.tokens
         run = replace(run, spent=run.spent | {step.kind: spent})
     model = provenance.model or provenance.executor
     if model and run.round and step.kind in results.REVIEWERS:
         run = _in_round(run, models=run.round.models | {step.kind: model})
-    return replace(run, refused_hosts=run.refused_hosts | provenance.refused_hosts)
+    if provenance.refused_hosts:
+        run = replace(run, refused_hosts=run.refused_hosts | provenance.refused_hosts)
+    return run
 
 
 def _reviewed(run: Run, source: str, findings: tuple[results.Finding, ...]) -> Run:
@@ -205,10 +213,9 @@ def _in_round(run: Run, **changes: Any) -> Run:
 
 
 def _with_step(run: Run, step: Step) -> Run:
-    steps = {each.id: each for each in run.steps} | {step.id: step}
-    return replace(run, steps=tuple(steps.values()))
+    return replace(run, steps=tuple(step if each.id == step.id else each for each in run.steps))
 
 
 def _without_step(run: Run, id: str) -> Run:
-    steps = tuple(step for step in run.steps if step.id != id)
-    return replace(run.without_timers(retry_timer(id)), steps=steps)
+    others = [step for step in run.steps if step.id != id]
+    return replace(run.without_timers(retry_timer(id)), steps=tuple(others))

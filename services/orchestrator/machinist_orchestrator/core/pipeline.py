@@ -75,8 +75,8 @@ def _groundwork(run: Run) -> dict[StepKind, str]:
 
 
 def _unfit(baseline: Trial) -> Halt | None:
-    for run in baseline.failures:
-        if baseline.setup_failed:
+    for run in baseline.runs:
+        if baseline.setup_failed and not run.passed:
             reason = f"The setup command `{run.command}` fails on the base commit."
         elif run.exit_code in _CANNOT_START:
             reason = f"The test command `{run.command}` cannot start on the base commit."
@@ -102,13 +102,12 @@ def _next_round(run: Run, head: Revision) -> ev.RoundOpened:
 
 
 def _verification(run: Run, current: Round) -> Wish:
-    steps: dict[StepKind, str] = {}
     reason = f"Round {current.number} needs four independent reviews and the tests."
-    steps |= {reviewer: reason for reviewer in REVIEWERS if reviewer not in current.reviews}
+    steps: dict[StepKind, str] = {each: reason for each in REVIEWERS if each not in current.reviews}
     if current.gate is None:
         steps["gate"] = reason
-    if not steps and current.findings and current.verdicts is None:
-        steps["challenger"] = f"{_count(len(current.findings), 'finding')} must face a challenge."
+    if not steps and current.verdicts is None and (findings := current.findings):
+        steps["challenger"] = f"{_count(len(findings), 'finding')} must face a challenge."
     steps |= _publication(run, current)
     waits = _grace(run, current)
     if steps:
@@ -134,10 +133,11 @@ def _publication(run: Run, current: Round) -> dict[StepKind, str]:
 
 
 def _grace(run: Run, current: Round) -> dict[str, tuple[int, str]]:
+    if not (run.policy.expects_checks and run.is_pushed and run.pull):
+        return {}
     timer = _timer(run, current, "grace")
-    expected = run.policy.expects_checks and run.is_pushed and run.pull is not None
     all_started = current.checks and all(c.status != "not-started" for c in current.checks)
-    if not expected or all_started or timer in run.elapsed:
+    if all_started or timer in run.elapsed:
         return {}
     return {timer: (run.policy.checks_grace_ms, "GitHub's checks get time to start.")}
 
@@ -167,12 +167,12 @@ def _judgement(run: Run, current: Round) -> ev.Decision:
 
 def _grounds(current: Round) -> str:
     grounds = []
-    if current.blockers:
-        grounds.append(_count(len(current.blockers), "standing blocker"))
+    if blockers := current.blockers:
+        grounds.append(_count(len(blockers), "standing blocker"))
     if not (current.gate and current.gate.trial.passed):
         grounds.append("a failing gate")
-    if current.failed_checks:
-        grounds.append(_count(len(current.failed_checks), "failing check"))
+    if failed := current.failed_checks:
+        grounds.append(_count(len(failed), "failing check"))
     return " and ".join(grounds)
 
 

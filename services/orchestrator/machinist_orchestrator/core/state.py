@@ -38,7 +38,7 @@ class Run(Story, frozen=True, kw_only=True):
 
     def is_current(self, id: str, attempt: int) -> bool:
         step = self.step(id)
-        return step is not None and (step.attempt, step.status) == (attempt, "working")
+        return step is not None and step.attempt == attempt and step.status == "working"
 
     def without_timers(self, prefix: str) -> Run:
         """A timer ends with what it was set for, so that it never fires for nothing."""
