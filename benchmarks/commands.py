@@ -1,63 +1,96 @@
-"""Start-up, and the commands that read a log, on a short history and a very long one."""
+"""Every command as a user calls it, on a small home and a large one. No server runs unless named.
 
-import asyncio
-import os
+`--help` is judged against a bare interpreter.
+"""
+
+import subprocess
 import sys
-import tempfile
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterator
 
+from benchmarks.homes import HEAVY, LARGE, LONG, SMALL, Size, filled, job_of
 from benchmarks.timing import MACHINIST, command, judge, side_by_side
-from machinist_cli.home import Home
-from machinist_config.settings import Settings
-from machinist_events.issue import Remark
-from machinist_events.log import Position
-from tests.audit.logs import stored
-from tests.core.table import ISSUE, assigned, raised
+from tests.managed.conftest import Site
+from tests.scene import Scene
 
-LONG_ASSIGNMENTS = 100
+type Call = Callable[[], object]
+
+_SERVERS = ("start --listen :0", "worker start", "serve intake --listen :0", "serve orchestrator")
 
 
-def history(assignments: int) -> bytes:
-    """Each assignment brings a remark, a finding and a repair."""
-    table = assigned().play()
-    table.inputs_left = 100 * assignments
-    for number in range(1, assignments):
-        table.assign(remarks=(Remark(id=str(number), author="maintainer", body="More. " * 100),))
-        table.finish("fixer")
-        table.play(until="fixer", tests=raised()).play()
-    return stored(table)
+def machinist(scene: Scene, *words: object, **variables: str) -> Call:
+    return command(MACHINIST, *words, env=scene.env | variables)
 
 
-async def time_reading(folder: Path, assignments: int) -> None:
-    (file := folder / "export.jsonl").write_bytes(data := history(assignments))
-    env, issue = os.environ | {"MACHINIST_HOME": str(folder)}, str(ISSUE.ref)
-    calls = {
-        "status": ("status", issue),
-        "export": ("export", issue),
-        "replay": ("replay", file),
-        "replay --verify": ("replay", file, "--verify"),
-        "rebuild": ("rebuild",),
-        "backup": ("backup", "-"),
-    }
-    async with Home(folder, Settings()).bus(None) as bus:
-        await bus.log.restore(ISSUE.ref, Position(), data)
-    took_s = side_by_side(
-        *(command(MACHINIST, *words, env=env) for words in calls.values()), times=3
-    )
-    cells = (f"{name} {each * 1000:.0f} ms" for name, each in zip(calls, took_s, strict=True))
-    print(f"{len(data.splitlines()):>6} events:", ", ".join(cells))
+def reading(scene: Scene, size: Size) -> Iterator[tuple[str, Call]]:
+    export = scene.folder / "export.jsonl"
+    export.write_text(scene.start("export", str(LONG)).exits(0).stdout)
+    given = {"ISSUE": LONG, "JOB": job_of(size.statuses), "FILE": export}
+    for line in (
+        *("version", "status", "status --json", "status ISSUE", "status JOB"),
+        *("export ISSUE", "replay ISSUE", "replay FILE --verify"),
+    ):
+        yield line, machinist(scene, *(given.get(word, word) for word in line.split()))
+    yield "export --blobs", machinist(scene, "export", HEAVY, "--blobs", scene.folder / "blobs")
+
+
+def working(scene: Scene) -> Iterator[tuple[str, Call]]:
+    """Each is called once, because it leaves another state behind."""
+    clone, backup = scene.folder / "clone", scene.folder / "backup.tar.zst"
+    subprocess.run(["git", "clone", "-q", scene.repo.git.path, clone], check=True)
+    command("git", "-C", clone, "remote", "set-url", "origin", scene.repo.clone_url)()
+    yield "backup", machinist(scene, "backup", backup)
+    yield "restore", machinist(scene, "restore", backup, MACHINIST_HOME=f"{scene.folder}/new")
+    yield "doctor", machinist(scene, "doctor", "--repo", clone)
+    yield "init", machinist(scene, "init", "--repo", clone)
+    yield "spec --yes", machinist(scene, "spec", "Greet the world.", "--yes", "--repo", clone)
+    yield "demo", machinist(scene, "demo")
+    yield "run", machinist(scene, "run", scene.issue.url)
+    yield "run, once it is ready", machinist(scene, "run", scene.issue.url)
+    for line in _SERVERS:
+        name, started = line.removesuffix(" --listen :0"), []
+        yield f"{name}, until it serves", lambda: started.append(serving(scene, line))  # noqa: B023
+        yield f"{name}, to stop", lambda: stop(*started)  # noqa: B023
+    server = serving(scene, "start --no-worker --listen :0")
+    queued = scene.repo.open_issue("Greet the moon", "Say hello.").url
+    yield "submit", machinist(scene, "submit", queued)
+    yield "cancel", machinist(scene, "cancel", queued)
+    stop(server)
+    yield "rebuild", machinist(scene, "rebuild")
+
+
+def serving(scene: Scene, line: str) -> subprocess.Popen[bytes]:
+    return scene.start(*line.split()).says("Serving").popen
+
+
+def stop(server: subprocess.Popen[bytes]) -> None:
+    server.terminate()
+    server.wait()
+
+
+def once(call: Call) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def measure(size: Size) -> dict[str, float]:
+    with filled(size) as scene:
+        Site(scene).configure(every="1h", repositories=scene.repo.full_name)
+        took_s = {name: side_by_side(call, times=3)[0] for name, call in reading(scene, size)}
+        return took_s | {name: once(call) for name, call in working(scene)}
 
 
 def main() -> bool:
     ours_s, bare_s = side_by_side(
         command(MACHINIST, "--help"), command(sys.executable, "-c", ""), times=30
     )
+    small, large = measure(SMALL), measure(LARGE)
+    print(f"{'ms':<52}{'small':>8}{'large':>8}")
+    for name, took_s in large.items():
+        print(f"{name:<52}{small[name] * 1000:8.0f}{took_s * 1000:8.0f}")
     detail = f"{ours_s * 1000:.0f} ms and {bare_s * 1000:.0f} ms"
-    is_met = judge("--help over a bare interpreter", ours_s / bare_s, 5, detail)
-    for assignments in (1, LONG_ASSIGNMENTS):
-        with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(time_reading(Path(folder), assignments))
-    return is_met
+    return judge("--help over a bare interpreter", ours_s / bare_s, 5, detail)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 
 _TIMEOUT_S = 600  # a submission may have to clone the repository first
+_DAMAGED = 500  # what may pass by itself is a 503
 
 
 def token_file(home: Home) -> Path:
@@ -73,9 +74,8 @@ class ControlPlane:
         if response.is_success:
             return response.content
         cause, _, remedy = self._decode(response.content, _Problem).detail.partition(". ")
-        raise FaultError(
-            cause, remedy, kind="permanent" if response.is_client_error else "transient"
-        )
+        is_lasting = response.is_client_error or response.status_code == _DAMAGED
+        raise FaultError(cause, remedy, kind="permanent" if is_lasting else "transient")
 
     def _url(self) -> str:
         settings, noted = self.home.settings, url_file(self.home)

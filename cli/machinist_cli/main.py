@@ -4,8 +4,10 @@ import argparse
 import gc
 from collections.abc import Sequence
 from typing import NoReturn
+lazy from importlib.metadata import version
 
 lazy from machinist_cli import dispatch
+lazy from machinist_cli.deferral import defer
 
 _ISSUE = "an issue's URL, owner/repo#12, or 12 inside a clone"
 _SERVICES = ("intake", "orchestrator", "agent-runner", "gate", "publisher")
@@ -24,6 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     try:
         arguments = _parser().parse_args(argv)
+        if arguments.name == "version":
+            print(f"machinist {version('machinist-foreman')}")
+            return 0
+        defer("aiohttp")  # NATS's client imports it for WebSockets: a quarter of a short command
         return dispatch.execute(arguments)
     except KeyboardInterrupt:
         return 130

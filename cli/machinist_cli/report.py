@@ -1,6 +1,7 @@
 """Statuses for a person to read, on standard output."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -9,10 +10,15 @@ from machinist_events.status import Status
 from machinist_screening.text import one_line, plain
 
 _MARGIN = 14
+_PAST_ASCII = re.compile(r"[^\x00-~]+")
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(msgspec.to_builtins(value), indent=2))  # ASCII, so no control codes
+    """In ASCII, so with no control codes."""
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    if not text.isascii() or "\x7f" in text:
+        text = _PAST_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    print(text)
 
 
 def print_status(status: Status) -> None:
@@ -42,5 +48,5 @@ def print_table(statuses: Sequence[Status]) -> None:
         for s in statuses
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
+    layout = "  ".join(f"%-{width}s" for width in widths[:-1]) + "  %s"
+    print("\n".join((layout % row).rstrip() for row in rows))

@@ -14,8 +14,10 @@ from machinist_cli.terminal import say
 from machinist_cli.wiring import Plant, open_plant, orchestrator, running
 from machinist_events.bus import Bus
 from machinist_events.faults import FaultError
+from machinist_events.issue import IssueRef
 from machinist_events.leadership import lead
 from machinist_events.policy import Environment
+from machinist_events.status import Status
 from machinist_screening import scanner
 from machinist_telemetry.context import Anchor, Scope
 lazy from machinist_cli.front import open_front
@@ -43,6 +45,8 @@ async def serve(services: Collection[str], listen: str | None = None) -> int:
                 listener = stack.enter_context(listen_on(listen)[0])
                 answering = probes(listener, lambda: is_serving and bus.client.is_connected)
                 await stack.enter_async_context(answering)
+            if "orchestrator" in services:
+                await stack.enter_async_context(home.at_work())
             bus: Bus = await _join(home, services, stack)
             loops = await _assemble(home, bus, services, listen, stack)
             async with running(*(start() for start in loops)):
@@ -127,17 +131,12 @@ async def _publish(plant: Plant) -> None:
 
 
 async def _narrate(bus: Bus) -> None:
-    labels = {issue: status.label for issue, status in (await bus.unfinished()).items()}
-    _, cursor = await bus.news(0)
+    def tell(issue: IssueRef, status: Status | None) -> None:
+        before = bus.jobs.values.get(issue)
+        if status and status.job and not (before and before.label == status.label):
+            with Scope("orchestrator", Anchor.of(status.run)):
+                say(f"{issue}  {status.label} ", status.reason or "")
 
-    async def look() -> None:
-        nonlocal cursor
-        changes, cursor = await bus.news(cursor)
-        for issue, status in changes.items():
-            if status and labels.pop(issue, None) != status.label:
-                with Scope("orchestrator", Anchor.of(status.run)):
-                    say(f"{issue}  {status.label} ", status.reason or "")
-            if status and not status.resting:
-                labels[issue] = status.label
-
-    await bus.keep_up(look, _NARRATE_EVERY_S, gather_s=0.2)
+    await bus.jobs.catch_up()
+    bus.jobs.observers.append(tell)
+    await bus.keep_up(bus.jobs.catch_up, _NARRATE_EVERY_S, gather_s=0.2)

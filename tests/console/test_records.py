@@ -13,6 +13,7 @@ from machinist_events.steps import Provenance
 from tests.audit.logs import damaged_blob, planned, repaired_and_merged, stored
 from tests.console.plane import HERE
 from tests.core.table import ISSUE, Table, assigned, raised
+from tests.scene import FILES
 
 
 def hostile(place):
@@ -43,9 +44,12 @@ async def test_a_blob_is_shown_or_its_absence_explained(planes):
             assert (blob.content, "html" in blob.headers["content-type"]) == (b"<b>a prompt", False)
             gone = await http.get(f"{prefix}/blobs/{expired}")
             assert (gone.status_code, "blob_retention" in gone.text) == (404, True)
+            junk = await http.get(f"{prefix}/blobs/{spoilt}")
+            assert (junk.status_code, "is damaged" in junk.text) == (500, True)
 
 
-async def test_a_damaged_log_needs_a_person_who_can_download_it(planes):
+async def test_a_damaged_log_needs_a_person_who_can_download_it(planes, github):
+    github.create_repository(ISSUE.repository, FILES).open_issue("T", "B")
     async with planes as plane:
         await plane.holds(table := assigned().play())
         await plane.bus.client.jetstream().publish(f"machinist.log.{ISSUE.ref.key}", b"junk")
@@ -54,7 +58,13 @@ async def test_a_damaged_log_needs_a_person_who_can_download_it(planes):
         assert (page.status_code, f'href="{HERE}/events.txt"' in page.text) == (500, True)
         for path in (f"{HERE}/events.txt", f"/api/v1{HERE}/events"):
             assert (await http.get(path)).content == stored(table) + b"junk"
-        assert "is damaged" in (await http.get(f"/api/v1{HERE}")).json()["detail"]
+        operator, job = await plane.visitor("operator"), {"prompt": f"Complete {ISSUE.ref}"}
+        for answer in (
+            await http.get(f"/api/v1{HERE}"),
+            await operator.post(f"/api/v1{HERE}/cancel"),
+            await operator.post("/api/v1/jobs", json=job),
+        ):
+            assert (answer.status_code, "is damaged" in answer.json()["detail"]) == (500, True)
         assert "is damaged" in (await http.get("/?state=needs-a-person")).text
 
 

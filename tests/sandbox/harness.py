@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import subprocess
+import sys
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -137,6 +138,20 @@ class Sleeper:
     def is_alive(self):
         lines = (process.info["cmdline"] for process in psutil.process_iter(["cmdline"]))
         return ["sleep", self.seconds] in lines
+
+
+async def kill_an_owner(kind, home, repository, *cluster_keys):
+    """Start another process that runs a command, kill it, and wait for the command to end too."""
+    sleeper = Sleeper()
+    arguments = [kind, home, repository.git_dir, f"{sleeper.detached} sleep 300", *cluster_keys]
+    program = [sys.executable, "-m", "tests.sandbox.owner"]
+    owner = await asyncio.create_subprocess_exec(*program, *arguments)
+    try:
+        await until(sleeper.is_alive)
+    finally:
+        owner.kill()
+        await owner.wait()
+    await until(lambda: not sleeper.is_alive())
 
 
 async def until(condition):

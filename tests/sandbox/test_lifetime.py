@@ -1,7 +1,6 @@
 import asyncio
 import os
 import subprocess
-import sys
 from contextlib import closing, suppress
 
 import docker
@@ -12,7 +11,16 @@ from machinist_config.sandbox import SandboxSettings
 from machinist_sandbox.choice import open_sandbox
 from machinist_sandbox.docker.backend import HOME_LABEL, home_label
 from tests.sandbox.fixtures import IMAGE, remove_volumes
-from tests.sandbox.harness import Sleeper, checkout, environment, every_kind, output, run, until
+from tests.sandbox.harness import (
+    Sleeper,
+    checkout,
+    environment,
+    every_kind,
+    kill_an_owner,
+    output,
+    run,
+    until,
+)
 
 
 def lots(kind, home):
@@ -38,8 +46,6 @@ def other_home(tmp_path):
 async def test_a_killed_owner_leaves_no_process_and_only_its_own_things_are_swept(
     sandbox_kind, make_sandbox, sandbox_home, other_home, gateway, repository
 ):
-    sleeper = Sleeper()
-    arguments = [sandbox_kind, sandbox_home, repository.git_dir, f"{sleeper.detached} sleep 300"]
     source = repository.source()
     settings = SandboxSettings(kind=sandbox_kind, helper_image=IMAGE)
     async with (
@@ -48,14 +54,7 @@ async def test_a_killed_owner_leaves_no_process_and_only_its_own_things_are_swep
         checkout(await make_sandbox(gateway=gateway), source) as of_this_home,
     ):
         live = lots(sandbox_kind, sandbox_home)
-        program = [sys.executable, "-m", "tests.sandbox.owner"]
-        owner = await asyncio.create_subprocess_exec(*program, *arguments)
-        try:
-            await until(sleeper.is_alive)
-        finally:
-            owner.kill()
-            await owner.wait()
-        await until(lambda: not sleeper.is_alive())
+        await kill_an_owner(sandbox_kind, sandbox_home, repository)
         assert lots(sandbox_kind, sandbox_home) > live
 
         await make_sandbox(cache_entries=0)

@@ -29,7 +29,7 @@ async def main(arguments: Namespace) -> int:
         print_status(await ControlPlane(home).post(f"{path_of(issue)}/cancel", Status))
         return 0
     cancelled = Cancelled(actor=getpass.getuser())
-    async with home.bus(issue) as bus:
+    async with home.at_work(), home.bus(issue) as bus:
         follower = Follower(bus, issue)
         if (run := await follower.catch_up()) is None:
             raise NoRecordError(issue)

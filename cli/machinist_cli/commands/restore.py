@@ -17,11 +17,12 @@ _ANY_ISSUE = IssueRef("any/any", 1)
 
 async def main(arguments: Namespace) -> int:
     with to_read(arguments.file, "Give a file from `machinist backup`.") as file:
-        async with require_local(Home.find()).bus(None) as bus:
+        async with (home := require_local(Home.find())).bus(None) as bus:
             if await bus.desk.is_attended(_ANY_ISSUE):  # it would act on half a log
                 raise FaultError("An orchestrator is running", "Stop the services, then restore.")
-            counts = await backup.restore(bus, file)
-            await rebuild(bus)
+            with home.restoring():
+                counts = await backup.restore(bus, file)
+                await rebuild(bus)
     say(f"Restored {backup.contents(counts)}.")
     if counts["conflicts"]:
         left = counted(counts["conflicts"], "log")

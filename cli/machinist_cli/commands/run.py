@@ -44,7 +44,11 @@ async def carry_out(
     home: Home, request: Request, token: str | None = None
 ) -> tuple[Run, Fault | None]:
     """Work until the issue rests. If another process is at it, follow that, and outlive it."""
-    async with home.bus(request.issue) as bus, open_plant(home, bus, "write", token) as plant:
+    async with (
+        home.at_work(),
+        home.bus(request.issue) as bus,
+        open_plant(home, bus, "write", token) as plant,
+    ):
         follower = Follower(bus, request.issue)
         await follower.catch_up()
         arrived_at = follower.position

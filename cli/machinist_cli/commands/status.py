@@ -7,12 +7,13 @@ import msgspec
 
 from machinist_cli import target
 from machinist_cli.control_plane import ControlPlane, is_remote, path_of
-from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_json, print_status, print_table
 from machinist_cli.terminal import say
 from machinist_events.faults import NoRecordError
 from machinist_events.status import Status
+lazy from machinist_cli.follow import Follower
+lazy from machinist_events.snapshot import all_by_way_of
 
 
 class _Page(msgspec.Struct):
@@ -42,7 +43,7 @@ async def _all(home: Home) -> list[Status]:
             statuses |= {each.name: each for each in page.issues}
         return list(statuses.values())
     async with home.bus(None) as bus:
-        return list((await bus.statuses.all_by_way_of(home.path / "statuses.cache")).values())
+        return list((await all_by_way_of(home.path / "statuses.cache", bus.statuses)).values())
 
 
 async def _one(home: Home, name: str) -> Status:

@@ -44,7 +44,6 @@ type _Issue = Annotated[IssueRef, Depends(_issue)]
 
 def routes(jobs: Jobs, catalog: Catalog) -> APIRouter:
     router = APIRouter(prefix=PREFIX, tags=["Jobs"], dependencies=[Depends(HTTPBearer())])
-    bus = jobs.intake.bus
 
     @router.post("/jobs", status_code=201, summary="Queue an issue, or get the job that it has")
     async def submit(job: Job) -> Queued:
@@ -81,7 +80,7 @@ def routes(jobs: Jobs, catalog: Catalog) -> APIRouter:
 
     @router.get("/blobs/{sha256}", summary="A prompt, transcript, test output or git bundle")
     async def blob(sha256: Annotated[str, Path(pattern=DIGEST)]) -> Response:
-        return Response(await bus.blobs.get(sha256), media_type="application/octet-stream")
+        return Response(await jobs.blob(sha256), media_type="application/octet-stream")
 
     return router
 

@@ -30,6 +30,7 @@ QUERY_CHARS_MAX = 200
 _GROUP_OF = {state: group for group, states in GROUPS.items() for state in states}
 _PLACE_OF = {state: list(GROUPS).index(group) for state, group in _GROUP_OF.items()}
 _RANK = attrgetter("rank")
+_NOTES_PER_TURN = 200  # then the rest of the server gets one
 _FEW = 300  # so many matches are sorted sooner than they are picked out of a list
 
 
@@ -108,9 +109,12 @@ class Catalog:
 
     async def current(self) -> Self:
         async with self._reading:
-            changes, self.version = await self._statuses.news(self.version)
-            for issue, status in changes.items():
+            changes, version = await self._statuses.news(self.version)
+            for count, (issue, status) in enumerate(changes.items(), 1):
                 self.note(issue, status)
+                if count % _NOTES_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            self.version = version
         return self
 
     def note(self, issue: IssueRef, status: Status | None) -> None:

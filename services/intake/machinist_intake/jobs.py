@@ -1,13 +1,17 @@
 """What the API and the console can do to an issue. Both come this way."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
 
+from machinist_events.blobs import MissingBlobError
 from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.issue import IssueRef
 from machinist_events.schema import Cancelled
 from machinist_events.status import Status
+from machinist_events.story import Story
 from machinist_intake.admission import Request
 from machinist_intake.reception import new_job
 from machinist_intake.service import Intake
@@ -28,7 +32,8 @@ class Jobs:
                 f"This server does not work on {issue.repository}",
                 "Add it to [github.repositories].",
             )
-        story = await intake.reception.admit(Request(issue, model=model, job=new_job()))
+        async with self._knowing_damage(issue):
+            story = await intake.reception.admit(Request(issue, model=model, job=new_job()))
         if story and story.job:
             return story.job
         doing = "is ready, with nothing new" if story and story.rest else "is in the hands of a run"
@@ -40,12 +45,35 @@ class Jobs:
         await self.intake.bus.desk.tell("intake", issue, Cancelled(actor=actor))
 
     async def status(self, issue: IssueRef) -> Status:
-        if (story := await self.intake.bus.desk.recall("intake", issue)) is None:
+        return Status.of(await self.story(issue))
+
+    async def story(self, issue: IssueRef, at: int | None = None) -> Story:
+        async with self._knowing_damage(issue):
+            story = await self.intake.bus.desk.recall("intake", issue, at)
+        if story is None:
             raise NoRecordError(issue)
-        return Status.of(story)
+        return story
 
     async def export(self, issue: IssueRef) -> bytes:
         """Unchecked: a damaged log is the one that an auditor most needs to see."""
         if not (stored := await self.intake.bus.log.stored(issue)):
             raise NoRecordError(issue)
         return stored
+
+    async def blob(self, digest: str) -> bytes:
+        try:
+            return await self.intake.bus.blobs.get(digest)
+        except FaultError as error:
+            if isinstance(error, MissingBlobError) or error.fault.kind != "permanent":
+                raise
+            raise HTTPException(500, str(error)) from error
+
+    @asynccontextmanager
+    async def _knowing_damage(self, issue: IssueRef) -> AsyncIterator[None]:
+        """The orchestrator's faults arrive as mere words, and would pass for the caller's own."""
+        try:
+            yield
+        except FaultError as error:
+            if error.fault.kind == "permanent":
+                await self.intake.bus.log.read(issue)  # raises DamagedLogError, if that is why
+            raise

@@ -18,6 +18,7 @@ from machinist_intake import api, problems, webhook
 from machinist_intake.access import READ_ONLY, Tokens
 from machinist_intake.catalog import Catalog
 from machinist_intake.console.app import Console
+from machinist_intake.console.histories import Histories
 from machinist_intake.console.sessions import Sessions
 from machinist_intake.jobs import Jobs
 from machinist_intake.openapi_page import openapi_page
@@ -72,7 +73,7 @@ def make_app(intake: Intake, tokens: Tokens, webhook_secret: str, stopping: asyn
     """`stopping` ends the console's streams, which would otherwise hold up a stop."""
     jobs, catalog = Jobs(intake), Catalog(intake.bus.statuses)
     sessions = Sessions(tokens)
-    console = Console(jobs, catalog, tokens, sessions, stopping).app()
+    console = Console(jobs, catalog, Histories(intake.bus.log), tokens, sessions, stopping).app()
     machines = _for_machines(jobs, catalog, sessions, webhook_secret)
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:

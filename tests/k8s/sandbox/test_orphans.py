@@ -1,9 +1,7 @@
-import asyncio
 import json
-import sys
 
 from machinist_sandbox.kubernetes import manifest
-from tests.sandbox.harness import Sleeper, output, until
+from tests.sandbox.harness import kill_an_owner, output
 
 
 def has_ended(pod):
@@ -15,17 +13,7 @@ async def test_a_killed_owners_pod_stops_by_itself_and_no_other_is_collected(
 ):
     [live] = namespace.pods().values()
     stranger = {"spec": live["spec"] | {"nodeName": None, "nodeSelector": {"pool": "absent"}}}
-    sleeper = Sleeper()
-    arguments = ["kubernetes", tmp_path, repository.git_dir, f"{sleeper.detached} sleep 300"]
-    owner = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "tests.sandbox.owner", *arguments, json.dumps(namespace.keys())
-    )
-    try:
-        await until(sleeper.is_alive)
-    finally:
-        owner.kill()
-        await owner.wait()
-    await until(lambda: not sleeper.is_alive())
+    await kill_an_owner("kubernetes", tmp_path, repository, json.dumps(namespace.keys()))
     # The live sandbox collects now and then too, so the pod may be gone before it is seen to end.
     await namespace.until(
         lambda pods: (

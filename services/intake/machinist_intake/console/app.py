@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -17,6 +18,7 @@ from machinist_intake.access import Tokens
 from machinist_intake.catalog import Catalog
 from machinist_intake.console import live
 from machinist_intake.console.asking import NOWHERE, issue_in
+from machinist_intake.console.histories import Histories
 from machinist_intake.console.issue_pages import IssuePages
 from machinist_intake.console.list_pages import ListPages
 from machinist_intake.console.rendering import ASSETS, asset, page, path_of
@@ -33,6 +35,7 @@ _LOCAL = re.compile(r"/(\w[\w./-]*)?(\?[\w.=&%+-]*)?", re.ASCII)
 class Console:
     jobs: Jobs
     catalog: Catalog
+    histories: Histories
     tokens: Tokens
     sessions: Sessions
     stopping: asyncio.Event
@@ -40,7 +43,8 @@ class Console:
     def app(self) -> Starlette:
         """Not FastAPI, whose own telemetry would record the query of a login link."""
         intake, lists = self.jobs.intake, ListPages(self.catalog)
-        issue = IssuePages(self.jobs, intake.bus, intake.reception.admission.mirrors)
+        mirrors = intake.reception.admission.mirrors
+        issue = IssuePages(self.jobs, self.histories, intake.bus.blobs, mirrors)
         pages: dict[str, _Handler] = {
             "/": lists.board,
             "/totals": lists.totals,
@@ -110,7 +114,7 @@ class Console:
 
     async def _live(self, request: Request) -> Response:
         bus, only = self.jobs.intake.bus, issue_in(request) if request.path_params else None
-        version = live.log_version(bus, only) if only else self._catalog_version
+        version = partial(self.histories.length, only) if only else self._catalog_version
         return StreamingResponse(
             live.stream(bus, only, version, self.stopping),
             media_type="text/event-stream",

@@ -1,5 +1,7 @@
 """A change as git shows it, in rows for a page. Every cut is counted, so that it can be stated."""
 
+import asyncio
+import os
 import re
 from dataclasses import dataclass
 
@@ -13,6 +15,8 @@ _ROWS_PER_FILE_MAX = 1_500
 _ROW_BYTES_MAX = 1_000
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _NAMES = re.compile(r'"?a/.* "?b/(.*?)"?')
+# A status and its path. A rename has a score, and two.
+_CHANGE = re.compile(rb"[A-Z]\d*\0((?<=\d\0)[^\0]+\0[^\0]+\0|[^\0]+\0)")
 _KINDS = {"+": "added", "-": "removed", " ": "kept"}
 
 
@@ -34,12 +38,22 @@ class File:
     rows_cut: int
 
 
-async def patch_of(story: Story, mirrors: Mirrors, blobs: Blobs) -> bytes:
+async def patch_of(story: Story, mirrors: Mirrors, blobs: Blobs, *more: str) -> bytes:
+    """`more` goes to `git diff`."""
     if story.head is None:
         return b""
     git = (await mirrors.for_story(story, blobs)).objects.git
     options = ("--no-ext-diff", "--no-textconv", "--find-renames")
-    return await git("diff", *options, story.head.base_sha, story.head.sha)
+    return await git("diff", *options, story.head.base_sha, story.head.sha, *more)
+
+
+async def first_files(story: Story, mirrors: Mirrors, blobs: Blobs) -> tuple[list[File], int]:
+    """And how many more there are. Git is not asked for the lines of those."""
+    changes = _CHANGE.findall(await patch_of(story, mirrors, blobs, "--name-status", "-z"))
+    paths = b"".join(changes[:FILES_MAX]).split(b"\0")[:-1] if len(changes) > FILES_MAX else []
+    patch = await patch_of(story, mirrors, blobs, "--", *map(os.fsdecode, paths))
+    files, more = await asyncio.to_thread(files_of, patch)
+    return files, max(more, len(changes) - len(files))
 
 
 def files_of(patch: bytes) -> tuple[list[File], int]:

@@ -9,8 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from machinist_events import schema as ev
-from machinist_events.blobs import digests_in
-from machinist_events.bus import Bus
+from machinist_events.blobs import Blobs, digests_in
 from machinist_events.clock import now_ms
 from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.status import Status
@@ -18,13 +17,15 @@ from machinist_events.steps import Change
 from machinist_git.mirror import Mirrors
 from machinist_intake.console import diff
 from machinist_intake.console.asking import NOWHERE, count_in, issue_in
+from machinist_intake.console.histories import Histories
 from machinist_intake.console.moment import Moment
 from machinist_intake.console.rendering import page
-from machinist_intake.console.waterfall import Bar, charts_of
+from machinist_intake.console.waterfall import Bar, Spells, charts_of
 from machinist_intake.jobs import DIGEST, Jobs
 from machinist_screening.text import cut
 
 _RECALL_S = 10
+_EVENTS_PER_PAGE = 500
 _TEXT_BYTES_MAX = 200_000
 
 
@@ -39,39 +40,43 @@ class Excerpt:
 @dataclass(frozen=True)
 class IssuePages:
     jobs: Jobs
-    bus: Bus
+    histories: Histories
+    blobs: Blobs
     mirrors: Mirrors
 
     async def overview(self, request: Request) -> Response:
         moment = await self._moment(request)
         at_ms = moment.events[moment.at - 1].at_ms if moment.pinned else now_ms()
-        charts = charts_of(moment.events, now_ms())
-        return page(request, "issue", moment=moment, charts=charts, at_ms=at_ms)
+        spells = Spells.around(moment.at, charts_of(moment.events, now_ms()))
+        return await _drawn(request, "issue", moment=moment, spells=spells, at_ms=at_ms)
 
     async def events(self, request: Request) -> Response:
-        return page(request, "events", moment=await self._moment(request))
+        moment = await self._moment(request)
+        wanted = min(count_in(request, "event") or moment.at, len(moment.events))
+        start = (wanted - 1) // _EVENTS_PER_PAGE * _EVENTS_PER_PAGE
+        events = moment.events[start : start + _EVENTS_PER_PAGE]
+        return await _drawn(request, "events", moment=moment, events=events)
 
     async def changes(self, request: Request) -> Response:
-        moment, patch, fault = await self._moment(request), b"", None
+        moment, fault = await self._moment(request), None
         try:
-            patch = await diff.patch_of(moment.story, self.mirrors, self.bus.blobs)
+            files, more = await diff.first_files(moment.story, self.mirrors, self.blobs)
         except FaultError as error:
-            fault = str(error)
-        files, more = await asyncio.to_thread(diff.files_of, patch)
-        return page(request, "diff", moment=moment, files=files, more=more, fault=fault)
+            files, more, fault = [], 0, str(error)
+        return await _drawn(request, "diff", moment=moment, files=files, more=more, fault=fault)
 
     async def step(self, request: Request) -> Response:
         moment = await self._moment(request)
         rows = (row for chart in charts_of(moment.events, 0) for row in chart.rows)
         for bar in (row for row in rows if isinstance(row, Bar)):
             if (report := bar.report) and str(report.seq) == request.path_params["seq"]:
-                texts = await self._excerpts(report)
-                return page(request, "step", moment=moment, bar=bar, report=report, texts=texts)
+                facts = {"bar": bar, "report": report, "texts": await self._excerpts(report)}
+                return await _drawn(request, "step", moment=moment, **facts)
         raise HTTPException(404, NOWHERE)
 
     async def patch_file(self, request: Request) -> Response:
         moment = await self._moment(request)
-        patch = await diff.patch_of(moment.story, self.mirrors, self.bus.blobs)
+        patch = await diff.patch_of(moment.story, self.mirrors, self.blobs)
         return _download(patch, f"issue-{moment.issue.number}.diff")
 
     async def log_file(self, request: Request) -> Response:
@@ -81,21 +86,19 @@ class IssuePages:
     async def blob_file(self, request: Request) -> Response:
         if not re.fullmatch(DIGEST, digest := request.path_params["digest"]):
             raise HTTPException(404, NOWHERE)
-        return _download(await self.bus.blobs.get(digest), f"{digest[:12]}.txt")
+        return _download(await self.jobs.blob(digest), f"{digest[:12]}.txt")
 
     async def _moment(self, request: Request) -> Moment:
         issue, asked = issue_in(request), count_in(request, "at")
-        events = (await self.bus.log.read(issue)).events
+        events = await self.histories.events(issue)
         if not (first := next((e.seq for e in events if isinstance(e, ev.Assigned)), None)):
             raise NoRecordError(issue)
         at = max(first, min(asked or len(events), len(events)))
         try:
-            story = await asyncio.wait_for(self.bus.desk.recall("intake", issue, at=at), _RECALL_S)
+            story = await asyncio.wait_for(self.jobs.story(issue, at), _RECALL_S)
         except TimeoutError:
             detail = "The orchestrator does not answer. Start it, then load this page again."
             raise HTTPException(503, detail) from None
-        if story is None:
-            raise NoRecordError(issue)
         pinned = at if at < len(events) else None
         return Moment(issue, events, first, at, pinned, story, Status.of(story))
 
@@ -107,12 +110,17 @@ class IssuePages:
 
     async def _excerpt(self, digest: str) -> Excerpt:
         try:
-            data = await self.bus.blobs.get(digest)
+            data = await self.blobs.get(digest)
         except FaultError as error:  # it has expired or is damaged; the rest of the page holds
             return Excerpt(fault=str(error))
         text = data.decode(errors="replace")
         shown = cut(text, _TEXT_BYTES_MAX, keep="ends")
         return Excerpt(shown, len(data), is_cut=shown != text)
+
+
+async def _drawn(request: Request, name: str, **facts: object) -> Response:
+    """In a thread, because a long page would hold up every service of this process."""
+    return await asyncio.to_thread(page, request, name, **facts)
 
 
 def _download(data: bytes, name: str) -> Response:

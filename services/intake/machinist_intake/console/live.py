@@ -10,7 +10,6 @@ import msgspec
 from machinist_events.bus import Activity, Bus
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
-from machinist_events.log import Position
 from machinist_events.outages import OUTAGES
 from machinist_screening.text import one_line
 
@@ -19,17 +18,6 @@ type Version = Callable[[], Awaitable[int]]
 _BEAT_S = 0.25  # the most often that a page is told
 _LOOK_EVERY_S = 5  # hints can be lost, and proxies hang up on a silent stream
 _LIFETIME_S = 600  # the browser then connects again, and its session is checked again
-
-
-def log_version(bus: Bus, issue: IssueRef) -> Version:
-    end = Position()
-
-    async def look() -> int:
-        nonlocal end
-        end = (await bus.log.read(issue, end)).end
-        return end.tip.seq
-
-    return look
 
 
 async def stream(

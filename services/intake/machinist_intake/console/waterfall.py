@@ -1,16 +1,19 @@
 """A log as bars on a time axis: a chart for each spell of work, a bar for each attempt or wait.
 
-The axis and the rows always span the whole log, so that nothing moves while the slider does.
+The axis and the rows always span a page's whole spells, so that they stay while the slider moves.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from machinist_events import schema as ev
 from machinist_events.steps import DUTIES, Challenge, Question, Result, Review, Tested
+from machinist_events.story import Round, Story
 
 _TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
 _TICKS_MAX = 6
+_CHARTS_PER_PAGE = 10
 
 
 @dataclass
@@ -70,6 +73,28 @@ class Chart:
 
     def _share(self, ms: int) -> float:
         return round(100 * ms / self.length_ms, 2)
+
+
+@dataclass(frozen=True)
+class Spells:
+    """The charts of one page. Pages are counted from the end, so the latest is always full."""
+
+    earlier: list[Chart]
+    shown: list[Chart]
+    later: list[Chart]
+
+    @classmethod
+    def around(cls, at: int, charts: list[Chart]) -> Self:
+        ahead = sum(chart.start.seq > at for chart in charts)
+        end = len(charts) - ahead // _CHARTS_PER_PAGE * _CHARTS_PER_PAGE
+        start = max(end - _CHARTS_PER_PAGE, 0)
+        return cls(charts[:start], charts[start:end], charts[end:])
+
+    def rounds_of(self, story: Story) -> list[Round]:
+        """The present round, and those that no earlier page has."""
+        rows = (row for chart in self.earlier for row in chart.rows)
+        told = {(row.round, row.sha) for row in rows if isinstance(row, ev.RoundOpened)}
+        return [r for r in story.rounds if r is story.round or (r.number, r.sha) not in told]
 
 
 def charts_of(events: Sequence[ev.Event], now_ms: int) -> list[Chart]:
