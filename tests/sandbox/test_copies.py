@@ -1,8 +1,10 @@
+import asyncio
 import subprocess
 from dataclasses import replace
 
 from machinist_sandbox.inside.copying import copy_tree
 from machinist_sandbox.inside.exchange import erase
+from machinist_sandbox.lull import Lull
 from tests.sandbox.harness import checkout, environment, every_kind, one_kind, output
 
 LISTING = "find . -mindepth 1 -name .git -prune -o -printf '%p %y %m %T@ %l\\n' | sort"
@@ -75,3 +77,49 @@ async def test_a_reader_of_files_alone_gets_no_home_and_runs_no_setup(
         async with checkout(sandbox, source, env, setup=setup, read_only=True) as workspace:
             assert await output(workspace, "cat new; ls ~") == expected
     assert gateway.base_setups == 1
+
+
+@one_kind
+async def test_a_copy_that_was_made_ahead_goes_to_one_step_and_has_none_of_anothers_work(
+    sandbox, sandbox_home, repository
+):
+    source, env = repository.source(), environment("echo setup | tee made > ~/made")
+    everything = f"{LISTING}; cat made ~/made readme; git status -s"
+    scribble = "echo agent | tee -a made ~/made readme new .git/config"
+
+    def spares():
+        return {each.stat().st_ino for each in sandbox_home.glob("sandboxes/*/lots/*-spare")}
+
+    async def step(is_followed):
+        opening = sandbox.workspace(
+            source, env, setup="base", read_only=False, is_followed=is_followed
+        )
+        async with opening as workspace:
+            inodes = set(map(int, (await output(workspace, "stat -c %i . ~")).split()))
+            return inodes, await output(workspace, f"{everything}; {scribble}")
+
+    _, fresh = await step(is_followed=True)
+    ahead = spares()
+    assert len(ahead) == 2
+    (one, seen), (other, seen_too) = await asyncio.gather(step(False), step(False))
+    assert ahead <= one | other
+    assert one.isdisjoint(other)
+    assert seen == seen_too == fresh
+    assert spares() == set()
+
+
+async def test_removal_waits_until_nothing_has_been_hurried_for_a_while():
+    lull = Lull(quiet_s=0)
+    with lull.hurry():
+        waiting = asyncio.create_task(lull.wait())
+        assert not (await asyncio.wait([waiting], timeout=0.2))[0]
+        with lull.waived():
+            await waiting
+        waiting = asyncio.create_task(lull.wait())
+    await waiting
+
+
+async def test_removal_goes_ahead_on_a_server_that_never_has_a_lull():
+    lull = Lull(patience_s=0.1)
+    with lull.hurry():
+        assert (await asyncio.wait([asyncio.create_task(lull.wait())], timeout=30))[0]

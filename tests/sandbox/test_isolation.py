@@ -1,6 +1,7 @@
 import asyncio
 import os
 
+import psutil
 import pytest
 
 from machinist_sandbox.contract import Program
@@ -13,6 +14,7 @@ from tests.sandbox.harness import (
     output,
     run,
 )
+from tests.scene import wait_for
 
 FETCH = "import sys, urllib.request as u; print(len(u.urlopen(sys.argv[1], timeout=20).read()))"
 
@@ -136,3 +138,33 @@ async def test_programs_are_brought_in_even_if_only_we_may_read_them(workspace, 
     file, folder = Program("file", tool), Program("folder", tmp_path / "kit")
     script = f"{workspace.locate(file)} one; {workspace.locate(folder)}/link two"
     assert await output(workspace, script, programs=[file, folder]) == "tool one\ntool two\n"
+
+
+@kinds("bubblewrap")
+async def test_variables_stay_text_and_reach_no_command_line(sandbox, repository):
+    value = f"{os.urandom(8).hex()} '\"\\ $(touch ran) `touch ran`\n; touch ran\té"
+    odd = dict.fromkeys(["a.b", "; touch ran; x", "-i", "UID"], "1")
+    env = environment(env=frozendict(odd, VALUE=value))
+    async with checkout(sandbox, repository.source(), env) as workspace:
+        assert await output(workspace, 'printf %s "$VALUE"; ls ran 2>/dev/null || :') == value
+        assert value[:16] not in await output(workspace, "cat /proc/*/cmdline")
+
+
+@kinds("bubblewrap")
+async def test_a_command_inherits_no_descriptor_but_its_streams(workspace):
+    assert (await output(workspace, "ls /proc/$$/fd")).split() == ["0", "1", "2"]
+
+
+@kinds("bubblewrap")
+async def test_a_command_cannot_end_the_collecting_that_waits_beside_it(workspace):
+    async with workspace.collecting() as collect:
+        await run(workspace, "echo work > new; kill -KILL -1")
+        assert (await collect()).startswith(b"# v2 git bundle")
+
+
+@kinds("bubblewrap")
+async def test_a_porter_that_was_killed_is_replaced(workspace):
+    [porter] = [each for each in psutil.Process().children() if "porter" in str(each.cmdline())]
+    porter.kill()
+    await asyncio.to_thread(wait_for, lambda: porter.status() == psutil.STATUS_ZOMBIE)
+    assert await output(workspace, "echo alive") == "alive\n"

@@ -62,6 +62,7 @@ class Mounts:
     # No command will run, and git replaces a file and never edits it. So a backend that can may
     # fill `files` with hard links to `seed-files`.
     may_link: bool = False
+    is_followed: bool = False  # by another copy of the same seeds, which may be made ahead
 
     def for_chores(self) -> list[tuple[Slot, Volume, bool]]:
         """Each slot, its volume, and whether it can be written."""

@@ -135,6 +135,15 @@ class Sandbox(Protocol):
         """Whether a command could start this program without bringing it in."""
 
     def workspace(
-        self, source: Source, environment: Environment, *, setup: Setup, read_only: bool
+        self,
+        source: Source,
+        environment: Environment,
+        *,
+        setup: Setup,
+        read_only: bool,
+        is_followed: bool = False,
     ) -> AbstractAsyncContextManager[Workspace]:
-        """Read-only workspaces of one commit share their files."""
+        """Read-only workspaces of one commit share their files.
+
+        A writable one that `is_followed` by another on the same base lets that be prepared.
+        """

@@ -41,6 +41,7 @@ class _Order:
     runtime: Runtime
     repeats_setup: bool
     wants_home: bool
+    is_followed: bool
 
 
 class LotSandbox:
@@ -70,7 +71,13 @@ class LotSandbox:
 
     @asynccontextmanager
     async def workspace(
-        self, source: Source, environment: Environment, *, setup: Setup, read_only: bool
+        self,
+        source: Source,
+        environment: Environment,
+        *,
+        setup: Setup,
+        read_only: bool,
+        is_followed: bool = False,
     ) -> AsyncIterator[Workspace]:
         if setup in ("none", "files"):
             is_shared = setup == "files" and self._backend.has_fixed_paths
@@ -79,7 +86,7 @@ class LotSandbox:
         repeats_setup = setup == "head" and bool(environment.setup)
         wants_home = setup != "files" and bool(environment.setup)
         runtime = await self._runtime(environment)
-        order = _Order(source, environment, runtime, repeats_setup, wants_home)
+        order = _Order(source, environment, runtime, repeats_setup, wants_home, is_followed)
         async with AsyncExitStack() as stack:
             with self._store.lull.hurry():
                 checkout = await self._prepare(order, stack, read_only=read_only)
@@ -117,7 +124,10 @@ class LotSandbox:
         return runtime
 
     async def _probe(self, command: Command, environment: Environment, runtime: Runtime) -> Outcome:
-        async with self._store.lot() as lot, self._backend.site(_mounts(lot, {}), runtime) as site:
+        async with (
+            self._store.lot() as lot,
+            self._backend.site(Mounts(lot, _volumes(lot)), runtime) as site,
+        ):
             supervisor = Supervisor(self._settings, self._gateway, site)
             return await supervisor.run(
                 command, replace(environment, services=frozendict()), Permit()
@@ -188,17 +198,17 @@ class LotSandbox:
     async def _open(
         self, order: _Order, lot: str, borrowed: Mapping[Slot, Volume], *, may_link: bool = False
     ) -> AsyncIterator[Checkout]:
-        mounts = _mounts(lot, borrowed, may_link=may_link)
+        mounts = Mounts(lot, _volumes(lot) | dict(borrowed), may_link, order.is_followed)
         async with self._backend.site(mounts, order.runtime) as site:
             supervisor = Supervisor(self._settings, self._gateway, site)
             yield Checkout(supervisor, order.source, order.environment, order.runtime)
 
 
-def _mounts(lot: str, borrowed: Mapping[Slot, Volume], *, may_link: bool = False) -> Mounts:
+def _volumes(lot: str) -> dict[Slot, Volume]:
     own: dict[Slot, Volume] = {
         slot: Volume(lot, slot) for slot in ("files", "home", "exchange", "notes")
     }
-    return Mounts(lot, {**own, "history": own["notes"], **borrowed}, may_link)
+    return {**own, "history": own["notes"]}
 
 
 async def _snapshot(lot: str, checkout: Checkout) -> Snapshot:

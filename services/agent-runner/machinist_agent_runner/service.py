@@ -68,6 +68,7 @@ class Runner:
             environment,
             setup=_SETUPS.get(role, "base"),
             read_only=call.read_only,
+            is_followed=not call.read_only,  # by the gate
         )
         starting = entering("sandbox start", {"machinist.sandbox": self.sandbox.kind}, opening)
         async with starting as workspace, workspace.collecting() as collect:

@@ -78,7 +78,10 @@ class Gate:
         self.bus.announce(story.issue.ref, order.step.id, "setting up")
         source = Source(story.issue.repository, mirror.git_dir, story.revision.base_sha, commit)
         environment = story.policy.environment
-        opening = self.sandbox.workspace(source, environment, setup="head", read_only=False)
+        is_followed = order.step.kind == "baseline"  # by the implementer
+        opening = self.sandbox.workspace(
+            source, environment, setup="head", read_only=False, is_followed=is_followed
+        )
         return entering("sandbox start", {"machinist.sandbox": self.sandbox.kind}, opening)
 
     async def _trial(self, order: Order, workspace: Workspace, name: str) -> Trial:

@@ -104,8 +104,9 @@ def advance(tree: Tree, commit: str) -> None:
     """Go to another commit when nothing but `setup` has run here."""
     if commit != _head(tree):
         changed = _move(tree, commit)
-        kept = {path: mark for path, mark in tree.recall().items() if mark and path not in changed}
-        tree.remember(kept | _untracked(tree))
+        if residue := tree.recall():
+            kept = {path: mark for path, mark in residue.items() if mark and path not in changed}
+            tree.remember(kept | _untracked(tree))
 
 
 def switch(tree: Tree, commit: str) -> None:

@@ -40,6 +40,7 @@ from machinist_sandbox.local.confinement import Bind, Cell, Confinement
 from machinist_sandbox.local.folders import FolderBackend, FolderSite
 from machinist_sandbox.local.lifetime import Lifetime, end_stranded
 from machinist_sandbox.local.networks import Networks, reused
+from machinist_sandbox.local.seeding import Seeding
 from machinist_sandbox.output import Excerpt, last_words
 
 
@@ -71,7 +72,11 @@ class Bubblewrap(FolderBackend):
     @asynccontextmanager
     async def site(self, mounts: Mounts, runtime: Runtime) -> AsyncIterator[_Site]:
         self.create(mounts)
-        yield _Site(self, mounts)
+        seeding = Seeding(self, mounts)
+        try:
+            yield _Site(self, mounts, seeding)
+        finally:
+            await finish(seeding.settle())
 
     def cell(self, binds: Sequence[Bind], env: Mapping[str, str] | None = None) -> Cell:
         """For a command, or without `env` for a chore."""
@@ -112,16 +117,17 @@ class _Site(FolderSite):
     hides_chores = True
     gateway_url = f"http://127.0.0.1:{GATEWAY_PORT}"
 
-    def __init__(self, backend: Bubblewrap, mounts: Mounts) -> None:
+    def __init__(self, backend: Bubblewrap, mounts: Mounts, seeding: Seeding) -> None:
         super().__init__(backend.path(mounts.volumes["exchange"]))
         self._backend = backend
         self._mounts = mounts
+        self._seeding = seeding
 
     def locate(self, program: Program) -> str:
         return program_path(program)
 
     async def shortcut(self, *chores: Chore) -> list[Chore]:
-        return [each for each in chores if not await self._backend.copy(each, self._mounts)]
+        return await self._seeding.shortcut(*chores)
 
     def chore(self, request: str, stdout: Sink, stderr: Sink) -> AbstractAsyncContextManager[Child]:
         argv = [*inside(str(toolchains.python()), CODE, "chores"), request]

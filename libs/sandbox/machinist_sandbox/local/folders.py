@@ -6,15 +6,12 @@ import stat
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from machinist_events.tasks import finish
-from machinist_sandbox.backend import PATHS, Chore, Mounts, Slot, Volume
+from machinist_sandbox.backend import PATHS, Mounts, Volume
 from machinist_sandbox.contract import Program
 from machinist_sandbox.inside import exchange
-from machinist_sandbox.inside.checkout import copy_notes
-from machinist_sandbox.inside.copying import copy_tree
 
 _THREADS_MAX = 32
 
@@ -34,43 +31,15 @@ class FolderBackend:
         for volume in set(mounts.volumes.values()):
             if volume.lot == mounts.lot:
                 self.path(volume).mkdir()
-                if self.owner is not None:
-                    os.chown(self.path(volume), self.owner, self.owner)
+                self.hand_over(self.path(volume))
 
-    async def copy(self, chore: Chore, mounts: Mounts) -> bool:
-        """Do a chore that only copies what nothing writes to any more. `cp -a` follows no link.
-
-        If that fails, as where there are no hard links, it is left to a sandbox and its report.
-        """
-        paths = {slot: self.path(volume) for slot, volume in mounts.volumes.items()}
-        match chore:
-            case ("copy",):
-                target, work = paths["files"], partial(self._copy_files, paths, mounts.may_link)
-            case ("copy_home",):
-                target, work = paths["home"], partial(copy_tree, paths["seed-home"], paths["home"])
-            case _:
-                return False
-        try:
-            await self._in_a_thread(work)
-        except OSError:
-            await self._in_a_thread(partial(exchange.erase, *target.iterdir()))
-            return False
-        return True
-
-    def _copy_files(self, paths: Mapping[Slot, Path], as_links: bool) -> None:
-        copy_tree(paths["seed-files"], paths["files"], as_links=as_links)
-        try:
-            copy_notes(paths["history"], paths["notes"], PATHS["history"])
-        finally:
-            self._hand_over(paths["notes"])
-
-    def _hand_over(self, top: Path) -> None:
-        if self.owner is not None:
-            for path in [top, *top.rglob("*")]:
+    def hand_over(self, *paths: Path) -> None:
+        for path in paths:
+            if self.owner is not None:
                 os.lchown(path, self.owner, self.owner)
 
-    async def _in_a_thread(self, work: Callable[[], None]) -> None:
-        await finish(asyncio.get_running_loop().run_in_executor(self._threads, work))
+    async def in_a_thread(self, work: Callable[..., None], *arguments: object) -> None:
+        await finish(asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments))
 
     def lend(self, program: Program, lot: str) -> Path:
         """The program, or a copy if root's own is closed to the user that commands run as."""
@@ -80,7 +49,7 @@ class FolderBackend:
         copy = self._root / f"{lot}-program-{program.name}"
         exchange.erase(copy)
         real.copy(copy, follow_symlinks=False, preserve_metadata=True)
-        self._hand_over(copy)
+        self.hand_over(copy, *copy.rglob("*"))
         return copy
 
     async def volumes(self) -> set[Volume]:
@@ -89,7 +58,7 @@ class FolderBackend:
 
     async def remove(self, lot: str) -> None:
         with suppress(OSError):
-            await self._in_a_thread(partial(exchange.erase, *self._root.glob(f"{lot}-*")))
+            await self.in_a_thread(exchange.erase, *self._root.glob(f"{lot}-*"))
 
 
 class FolderSite:
