@@ -64,7 +64,7 @@ class Bench:
                 return all(child.name() != "rm" for child in server.children())
             return False
 
-        time.sleep(QUIET_S + 0.1)  # it begins after that
+        time.sleep(QUIET_S + 1)  # by then it has begun
         until(is_idle)
 
     def through_script(self, wrapper: str) -> None:
