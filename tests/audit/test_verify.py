@@ -46,6 +46,11 @@ def test_a_file_that_was_saved_again_verifies(encoding):
     assert verified(LOG.rstrip()).head == HEAD
 
 
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
+def test_other_line_ends_change_nothing(line_end):
+    assert verified(line_end.join(LINES)).head == HEAD
+
+
 def test_every_edit_removal_swap_and_cut_fails_and_names_the_event():
     for at, line in enumerate(LINES):
         before, after, named = LINES[:at], LINES[at + 1 :], f"Event {at + 1} "
@@ -99,6 +104,22 @@ def test_a_forged_input_needs_a_forgers_key_and_that_is_caught():
     assert set(verified(forged).seals.values()) == {fingerprint(FORGERS.public)}
     assert "which was not given" in mismatch(forged, keys={OURS})
     assert "cut back or replaced" in mismatch(forged, head=HEAD)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "",
+        "not base64 \N{SNOWMAN}",
+        KEY.public[:-8],
+        KEY.public[16:],
+        KEY.public.replace("K2Vw", "K2Vu", 1),  # the same 32 bytes, called an X25519 key
+    ],
+    ids=["empty", "no base64", "short", "bare", "of another kind"],
+)
+def test_a_seal_counts_only_with_a_whole_ed25519_key(key):
+    last = KEY.sign(LINES[-1].partition(b',"key"')[0] + b',"key":"%s"}' % key.encode())
+    assert "false signature" in mismatch(b"\n".join([*LINES[:-1], last]))
 
 
 def test_the_head_catches_a_cut_to_an_earlier_seal_and_an_addition():

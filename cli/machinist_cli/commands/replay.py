@@ -81,7 +81,7 @@ def _status(entries: Sequence[Entry]) -> Status:
 
 
 def _tell(entries: Sequence[Entry], verdict: list[str]) -> None:
-    print(*history.timeline(entries), sep="\n")
+    print("\n".join(history.timeline(entries)))
     if run := state_after(entries):
         print()
         print_status(Status.of(run))

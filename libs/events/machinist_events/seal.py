@@ -6,20 +6,24 @@ that vouches for every line before.
 
 import hashlib
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+lazy from cryptography.hazmat.primitives import serialization
+lazy from cryptography.hazmat.primitives.asymmetric.ed25519 import (
+    Ed25519PrivateKey,
+    Ed25519PublicKey,
+)
+lazy from nacl.exceptions import BadSignatureError
+lazy from nacl.signing import VerifyKey
 
 _FIELD = b',"signature":"'
+_ED25519 = bytes.fromhex("302a300506032b6570032100")  # how each such key begins in DER (RFC 8410)
 
 
-@dataclass(frozen=True)
 class SealKey:
-    private: Ed25519PrivateKey
+    def __init__(self, private: Ed25519PrivateKey) -> None:
+        self.private = private
 
     @classmethod
     def generate(cls) -> Self:
@@ -44,18 +48,12 @@ def fingerprint(public: str) -> str:
 
 
 def is_signed(line: bytes, public: str) -> bool:
+    """libsodium takes about half as long over this as the OpenSSL in `cryptography` does."""
     unsigned, _, rest = line.rpartition(_FIELD)
     try:
-        signature = b64decode(rest[:-2])
-        _loaded(public).verify(signature, unsigned + b"}")
-    except InvalidSignature, UnsupportedAlgorithm, ValueError:
+        key, signature = b64decode(public), b64decode(rest[:-2])
+        VerifyKey(key[len(_ED25519) :]).verify(unsigned + b"}", signature)
+    except BadSignatureError, ValueError:
         return False
-    return rest == b64encode(signature) + b'"}'  # base64 has several spellings of one value
-
-
-@lru_cache(maxsize=64)
-def _loaded(public: str) -> Ed25519PublicKey:
-    key = serialization.load_der_public_key(b64decode(public))
-    if not isinstance(key, Ed25519PublicKey):
-        raise ValueError("not an Ed25519 key")
-    return key
+    # base64 has several spellings of one value.
+    return key.startswith(_ED25519) and rest == b64encode(signature) + b'"}'

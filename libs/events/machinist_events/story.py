@@ -23,6 +23,8 @@ from machinist_events.usage import Tokens
 
 type Phase = Literal["queued", "planning", "building", "verifying"] | Outcome
 
+_SOURCES = (*REVIEWERS, "gate")  # of findings, in the order in which they are told
+
 
 class Step(Struct, frozen=True, kw_only=True):
     """Work that was requested and has no result yet."""
@@ -49,9 +51,10 @@ class Round(Struct, frozen=True, kw_only=True):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return tuple(
-            finding for source in (*REVIEWERS, "gate") for finding in self.reviews.get(source, ())
-        )
+        found: list[Finding] = []
+        for source in _SOURCES:
+            found += self.reviews.get(source, ())
+        return tuple(found)
 
     @property
     def blockers(self) -> tuple[Finding, ...]:

@@ -61,9 +61,10 @@ def state_after(entries: Sequence[Entry]) -> Run | None:
 
 def past(run: Run | None, entry: Entry) -> Run | None:
     """A line that makes no sense to these rules is passed over."""
-    with suppress(*SENSELESS):
+    try:
         return fold(run, known_events([entry]))
-    return run
+    except SENSELESS:
+        return run
 
 
 def _event(line: bytes) -> Event | Stranger | None:

@@ -83,7 +83,7 @@ def _first_departure(entries: Sequence[Entry], events: list[ev.Event | Stranger]
             if event != due and _unsigned(event) != due:
                 return seq, _differs(due)
             continue
-        if _is_input(event):
+        if getattr(event, "reason", None) is None:  # an input, of this release or another
             rules, at_ms = event.rules, event.at_ms
         elif rules == RULES:
             return seq, _differs(None)
@@ -107,12 +107,6 @@ def _response(
     except SENSELESS:
         pass
     return None
-
-
-def _is_input(event: ev.Event | Stranger) -> bool:
-    return (
-        event.reason is None if isinstance(event, Stranger) else not isinstance(event, ev.Decided)
-    )
 
 
 def _unsigned(event: ev.Event | Stranger) -> ev.Event | Stranger:

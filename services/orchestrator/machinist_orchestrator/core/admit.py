@@ -38,6 +38,13 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
             return fits and run.is_current(event.step, event.attempt)
         case ev.StepFailed() | ev.StepLost():
             return run.is_current(event.step, event.attempt)
+        case ev.ChecksReported():
+            current = run.round
+            if current is None or (current.outcome, current.sha) != ("open", event.sha):
+                return False
+            return working and run.is_pushed and current.checks != event.checks
+        case ev.SlotGranted():
+            return working and not run.has_slot
         case ev.Recovered():
             return False
         case ev.Assigned():
@@ -47,8 +54,6 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
             return True
         case ev.Resumed():
             return working and (event.job, event.policy) != (run.job, run.policy)
-        case ev.SlotGranted():
-            return working and not run.has_slot
         case ev.TimerFired():
             return event.timer in run.timers
         case ev.HeadMoved(head=head, previous_sha=previous):
@@ -57,11 +62,6 @@ def accepts(run: Run | None, event: ev.Input) -> bool:
             return _is_watched(run) and previous == run.pushed_sha and not is_ours
         case ev.BaseConflicted(sha=sha):
             return _is_watched(run) and sha == run.revision.sha and run.conflict_sha is None
-        case ev.ChecksReported(sha=sha, checks=checks):
-            current = run.round
-            if current is None or (current.outcome, current.sha) != ("open", sha):
-                return False
-            return working and run.is_pushed and current.checks != checks
         case ev.Closed(what=what):
             return _has_open_pull(run) if what == "pull request" else working
         case ev.Cancelled():

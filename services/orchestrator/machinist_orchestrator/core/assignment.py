@@ -130,7 +130,7 @@ def _recover(run: Run, event: Recovered) -> Run:
         run = replace(run, rework=_ask_for_more(unheard, event.rested))
     elif run.head:
         # Interrupted work goes on as it was. What was said since is news to the next assignment.
-        run = replace(run, remarks=tuple(r for r in event.remarks if r not in unheard))
+        run = replace(run, remarks=tuple(r for r in event.remarks if r.position <= last_heard))
     rival = None if run.head or unheard else _rival(event.found)
     return replace(
         run,

@@ -41,12 +41,12 @@ def decide(run: Run, now_ms: int) -> tuple[list[ev.Decision], Run]:
 def _turn(run: Run, now_ms: int) -> list[ev.Decision]:
     if run.rest:
         return [] if run.sealed else [replace(_SEAL, at_ms=now_ms)]
-    stopped = [step for step in run.steps if step.status != "working"]
-    if stale := [step for step in stopped if step.status == "superseded"]:
+    if stale := [step for step in run.steps if step.status == "superseded"]:
         return [_withdraw(step, "The head or its tests have changed.") for step in stale]
-    match wished := _given_up(run, stopped) or wish(run):
+    failed = [step for step in run.steps if step.status == "failed"]
+    match wished := _given_up(run, failed) or wish(run):
         case Work():
-            return _pursued(run, wished, now_ms) + _retries(run, stopped, now_ms)
+            return _pursued(run, wished, now_ms) + _retries(run, failed, now_ms)
         case Halt():
             withdrawn = [_withdraw(step, "The issue comes to rest.") for step in run.steps]
             return [*withdrawn, ev.Rested(at_ms=now_ms, **asdict(wished))]
@@ -69,15 +69,17 @@ def _given_up(run: Run, failed: list[Step]) -> Halt | None:
 
 
 def _pursued(run: Run, work: Work, now_ms: int) -> list[ev.Decision]:
+    """Brings the open steps and timers in line with the work that is wished for."""
     decisions: list[ev.Decision] = []
-    missing = work.steps.copy()
     for step in run.steps:
-        missing.pop(step.kind, None)
         if step.kind not in work.steps:
             decisions.append(_withdraw(step, "It is no longer needed."))
-    for number, (kind, reason) in enumerate(missing.items(), run.step_count + 1):
-        id = f"{number}-{kind}"
-        decisions.append(ev.StepRequested(step=id, kind=kind, attempt=1, reason=reason))
+    under_way, number = [step.kind for step in run.steps], run.step_count
+    for kind in work.steps:
+        if kind not in under_way:
+            number += 1
+            id, reason = f"{number}-{kind}", work.steps[kind]
+            decisions.append(ev.StepRequested(step=id, kind=kind, attempt=1, reason=reason))
     for timer, (delay_ms, reason) in work.waits.items():
         if timer not in run.timers:
             decisions.append(ev.TimerSet(timer=timer, wake_at_ms=now_ms + delay_ms, reason=reason))

@@ -204,7 +204,7 @@ def _accounted(run: Run, step: Step, provenance: results.Provenance | None) -> R
 
 def _reviewed(run: Run, source: str, findings: tuple[results.Finding, ...]) -> Run:
     assert run.round is not None
-    return _in_round(run, reviews=run.round.reviews | {source: findings})
+    return replace(run, round=replace(run.round, reviews=run.round.reviews | {source: findings}))
 
 
 def _in_round(run: Run, **changes: Any) -> Run:

@@ -92,7 +92,7 @@ def _unfit(baseline: Trial) -> Halt | None:
 
 def _next_round(run: Run, head: Revision) -> ev.RoundOpened:
     sha = head.sha
-    if any(earlier.sha == sha for earlier in run.earlier_rounds):
+    if sha in [earlier.sha for earlier in run.earlier_rounds]:
         reason = f"Commit {sha[:7]} is unchanged, and is verified again."
     elif head.bundle is None:
         reason = f"The branch is at {sha[:7]}, for which the log holds no verdict."
