@@ -17,6 +17,7 @@ _OPERATORS = {
     ast.Eq: [ast.NotEq],
     ast.NotEq: [ast.Eq],
     ast.Lt: [ast.LtE, ast.GtE],
+    ast.LtE: [ast.Lt, ast.Gt],
     ast.Gt: [ast.GtE, ast.LtE],
     ast.GtE: [ast.Gt, ast.Lt],
     ast.In: [ast.NotIn],
