@@ -3,7 +3,7 @@
 PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := .venv/bin
 QUICK := --ignore tests/real --ignore tests/k8s
-BENCHMARKS := commands routes server checkouts console scale gateway
+BENCHMARKS := commands routes server inputs checkouts console scale gateway
 PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 
 # Last, so that a bubblewrap unpacked there is found and none of the user's programs is hidden.

@@ -136,9 +136,9 @@ def measure(bench: Bench) -> bool:
 
 
 @contextmanager
-def serving(repositories: str = "") -> Iterator[Bench]:
+def serving(repositories: str = "", kind: str = "bubblewrap") -> Iterator[Bench]:
     with FakeGitHub() as github, tempfile.TemporaryDirectory() as folder:
-        site = Site(scene := Scene(github, Path(folder), "bubblewrap"))
+        site = Site(scene := Scene(github, Path(folder), kind))
         (scene.folder / "agent").write_text(AGENT)
         site.configure(every="10s", repositories=repositories or scene.repo.full_name)
         try:
