@@ -34,7 +34,7 @@ def reading(scene: Scene, size: Size) -> Iterator[tuple[str, Call]]:
     yield "export --blobs", machinist(scene, "export", HEAVY, "--blobs", scene.folder / "blobs")
 
 
-def working(scene: Scene) -> Iterator[tuple[str, Call]]:
+def working(scene: Scene, size: Size) -> Iterator[tuple[str, Call]]:
     """Each is called once, because it leaves another state behind."""
     clone, backup = scene.folder / "clone", scene.folder / "backup.tar.zst"
     subprocess.run(["git", "clone", "-q", scene.repo.git.path, clone], check=True)
@@ -44,19 +44,24 @@ def working(scene: Scene) -> Iterator[tuple[str, Call]]:
     yield "doctor", machinist(scene, "doctor", "--repo", clone)
     yield "init", machinist(scene, "init", "--repo", clone)
     yield "spec --yes", machinist(scene, "spec", "Greet the world.", "--yes", "--repo", clone)
-    yield "demo", machinist(scene, "demo")
+    if size is SMALL:  # it makes a home of its own
+        yield "demo", machinist(scene, "demo")
     yield "run", machinist(scene, "run", scene.issue.url)
     yield "run, once it is ready", machinist(scene, "run", scene.issue.url)
     for line in _SERVERS:
-        name, started = line.removesuffix(" --listen :0"), []
-        yield f"{name}, until it serves", lambda: started.append(serving(scene, line))  # noqa: B023
-        yield f"{name}, to stop", lambda: stop(*started)  # noqa: B023
+        yield from lifetime(scene, line)
     server = serving(scene, "start --no-worker --listen :0")
     queued = scene.repo.open_issue("Greet the moon", "Say hello.").url
     yield "submit", machinist(scene, "submit", queued)
     yield "cancel", machinist(scene, "cancel", queued)
     stop(server)
     yield "rebuild", machinist(scene, "rebuild")
+
+
+def lifetime(scene: Scene, line: str) -> Iterator[tuple[str, Call]]:
+    name, started = line.removesuffix(" --listen :0"), []
+    yield f"{name}, until it serves", lambda: started.append(serving(scene, line))
+    yield f"{name}, to stop", lambda: stop(started[0])
 
 
 def serving(scene: Scene, line: str) -> subprocess.Popen[bytes]:
@@ -78,7 +83,7 @@ def measure(size: Size) -> dict[str, float]:
     with filled(size) as scene:
         Site(scene).configure(every="1h", repositories=scene.repo.full_name)
         took_s = {name: side_by_side(call, times=3)[0] for name, call in reading(scene, size)}
-        return took_s | {name: once(call) for name, call in working(scene)}
+        return took_s | {name: once(call) for name, call in working(scene, size)}
 
 
 def main() -> bool:
@@ -87,8 +92,9 @@ def main() -> bool:
     )
     small, large = measure(SMALL), measure(LARGE)
     print(f"{'ms':<52}{'small':>8}{'large':>8}")
-    for name, took_s in large.items():
-        print(f"{name:<52}{small[name] * 1000:8.0f}{took_s * 1000:8.0f}")
+    for name in small:
+        cells = (f"{each[name] * 1000:8.0f}" for each in (small, large) if name in each)
+        print(f"{name:<52}{''.join(cells)}")
     detail = f"{ours_s * 1000:.0f} ms and {bare_s * 1000:.0f} ms"
     return judge("--help over a bare interpreter", ours_s / bare_s, 5, detail)
 

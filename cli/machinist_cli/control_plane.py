@@ -1,6 +1,8 @@
 """The command line's side of a control plane's HTTP API."""
 
+import ssl
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -59,9 +61,11 @@ class ControlPlane:
         return self._decode(await self.call("POST", path, body), kind)
 
     async def call(self, method: str, path: str, body: Any = None) -> bytes:
-        url = self._url()
+        is_secure = "https:" in (url := self._url())
         try:
-            async with httpx.AsyncClient(timeout=_TIMEOUT_S, trust_env="https:" in url) as client:
+            async with httpx.AsyncClient(
+                timeout=_TIMEOUT_S, trust_env=is_secure, verify=_authorities(is_secure)
+            ) as client:
                 response = await client.request(
                     method, f"{url}/api/v1/{path}", json=body, headers=self._authorization()
                 )
@@ -100,6 +104,12 @@ class ControlPlane:
                 "Check its log and control_plane.url.",
                 kind="transient",
             ) from error
+
+
+@cache
+def _authorities(trust_env: bool) -> ssl.SSLContext:
+    """Reading them takes longer than a call, and `export` makes one for each blob."""
+    return httpx.create_ssl_context(trust_env=trust_env)
 
 
 class _Problem(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""`lazy import` for a package that somebody else's code imports, and may never use."""
+"""`lazy import` for what our libraries import, and most commands never use."""
 
 import sys
 from importlib import import_module
@@ -6,7 +6,14 @@ from importlib.util import find_spec
 from types import ModuleType
 
 
-def defer(name: str) -> None:
+def spare_unused() -> None:
+    _defer("aiohttp")  # NATS's client has it for WebSockets
+    _defer("jwt")  # githubkit has it for Apps
+    # httpx's own command line, which it does without when the import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
+def _defer(name: str) -> None:
     """From now on, importing the package costs nothing until one of its attributes is read."""
 
     def load(attribute: str) -> object:

@@ -7,7 +7,7 @@ from typing import NoReturn
 lazy from importlib.metadata import version
 
 lazy from machinist_cli import dispatch
-lazy from machinist_cli.deferral import defer
+lazy from machinist_cli.deferral import spare_unused
 
 _ISSUE = "an issue's URL, owner/repo#12, or 12 inside a clone"
 _SERVICES = ("intake", "orchestrator", "agent-runner", "gate", "publisher")
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.name == "version":
             print(f"machinist {version('machinist-foreman')}")
             return 0
-        defer("aiohttp")  # NATS's client imports it for WebSockets: a quarter of a short command
+        spare_unused()
         return dispatch.execute(arguments)
     except KeyboardInterrupt:
         return 130

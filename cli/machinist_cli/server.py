@@ -75,6 +75,8 @@ async def _assemble(
     home: Home, bus: Bus, services: Collection[str], listen: str | None, stack: AsyncExitStack
 ) -> list[Callable[[], _Loop]]:
     loops: list[Callable[[], _Loop]] = []
+    if workers := [each for each in WORKERS if each in services]:
+        warming = asyncio.get_running_loop().run_in_executor(None, scanner.load)
     if "orchestrator" in services:
         loops += [(await orchestrator(home, bus)).serve, partial(_narrate, bus)]
     if "intake" in services:
@@ -87,9 +89,10 @@ async def _assemble(
         plant = await stack.enter_async_context(open_plant(home, bus, "write"))
         await _sign_in(plant)
         loops.append(partial(lead, bus, "publishing", partial(_publish, plant)))
-    if workers := [each for each in WORKERS if each in services]:
+    if workers:
         plant = await stack.enter_async_context(open_plant(home, bus, "clone"))
         loops += await _workers(plant, workers, stack)
+        await warming
     return loops
 
 
@@ -110,7 +113,6 @@ async def _workers(
     runner, gate = await stack.enter_async_context(
         plant.workshop(commits="agent-runner" in workers)
     )
-    await asyncio.to_thread(scanner.load)
     settings = plant.home.settings
     if "agent-runner" in workers:
         try:

@@ -64,6 +64,16 @@ async def test_a_restore_adds_what_is_missing_and_replaces_nothing(bus, tmp_path
             await backup.restore(bus, io.BytesIO(spoilt))
 
 
+async def test_more_logs_than_are_taken_at_once_all_arrive(bus, tmp_path):
+    logs = {IssueRef("acme/shop", n): stored(assigned(strikes=n)) for n in range(1, 41)}
+    for issue, log in logs.items():
+        await bus.log.restore(issue, Position(), log)
+    await backup.write(bus, file := io.BytesIO())
+    async with Home(tmp_path / "other", Settings()).bus(None) as other:
+        assert (await backup.restore(other, io.BytesIO(file.getvalue())))["logs"] == 40
+        assert {issue: await other.log.stored(issue) for issue in logs} == logs
+
+
 async def test_a_backup_goes_on_past_damage_and_a_restore_tells_of_it(bus, tmp_path, capsys):
     whole, spoilt = await bus.blobs.put(b"a prompt"), await damaged_blob(bus)
     made = Provenance(prompt=whole, transcript=spoilt)

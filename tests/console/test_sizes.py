@@ -4,10 +4,11 @@ import html
 import re
 
 from machinist_events.issue import Remark, Revision
+from machinist_events.schema import Cancelled
 from machinist_events.steps import Change
 from machinist_intake.console.diff import FILES_MAX
 from tests.console.plane import HERE
-from tests.core.table import Table, assigned
+from tests.core.table import ISSUE, Table, assigned
 from tests.sandbox.harness import Repository
 
 
@@ -49,6 +50,17 @@ async def test_every_event_spell_and_round_of_a_long_history_is_on_one_page(plan
     assert (list(map(len, spells)), len(set().union(*spells))) == ([5, 10, 10], 25)
     rounds = [re.findall(r'<article id="(round-[^"]+)', text) for text in spells_back.values()]
     assert (list(map(len, rounds)), len(set().union(*rounds))) == ([10, 10, 5], 25)
+
+
+async def test_a_log_that_was_shown_before_is_shown_with_its_news_or_its_damage(planes):
+    async with planes as plane:
+        await plane.holds(assigned())
+        http = await plane.visitor("operator")
+        assert "run cancelled" not in (await http.get(f"{HERE}/events")).raise_for_status().text
+        await plane.bus.desk.tell("intake", ISSUE.ref, Cancelled(actor="maintainer"))
+        assert "run cancelled" in (await http.get(f"{HERE}/events")).text
+        await plane.bus.client.jetstream().publish(f"machinist.log.{ISSUE.ref.key}", b"junk")
+        assert (await http.get(HERE)).status_code == 500
 
 
 async def test_a_diff_of_many_files_shows_the_first_and_counts_the_rest(planes):

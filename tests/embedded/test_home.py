@@ -22,12 +22,15 @@ def test_a_restore_and_a_run_keep_each_other_out(scene):
     scene.start("restore", backup).exits(0)
 
 
-def test_status_loads_no_http_library_and_one_that_was_deferred_still_works(scene):
+def test_a_command_loads_no_library_that_it_does_not_use_and_each_still_works(scene):
     script = """
 import sys
 from machinist_cli.main import main
 assert main(["status"]) == 0
 assert not {"aiohttp.client", "httpx"} & sys.modules.keys()
+import githubkit
+assert not {"click", "jwt.algorithms"} & sys.modules.keys()
+assert githubkit.auth.app.jwt.encode({}, "k" * 32)
 from nats.aio.transport import aiohttp as deferred
 from aiohttp import web, ClientSession
 assert web.Application and deferred.ClientSession is ClientSession

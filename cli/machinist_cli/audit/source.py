@@ -8,10 +8,10 @@ from functools import partial
 
 from machinist_cli.control_plane import ControlPlane, is_remote, path_of
 from machinist_cli.home import Home
-from machinist_events.blobs import MissingBlobError
 from machinist_events.faults import FaultError, NoRecordError
 from machinist_events.issue import IssueRef
-from machinist_events.log import DamagedLogError
+lazy from machinist_events.blobs import MissingBlobError
+lazy from machinist_events.log import DamagedLogError
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from machinist_cli.audit.source import Source, open_source
 from machinist_cli.audit.words import counted
 from machinist_cli.home import Home
 from machinist_cli.terminal import complain, say
-from machinist_events.blobs import MissingBlobError, digests_in
 from machinist_events.faults import FaultError
-from machinist_events.log import DamagedLogError
 from machinist_orchestrator.audit.export import entries_of, known_events
 from machinist_orchestrator.audit.verify import MismatchError, check_chain
+lazy from machinist_events.blobs import MissingBlobError, digests_in
+lazy from machinist_events.log import DamagedLogError
 
 
 async def main(arguments: Namespace) -> int:

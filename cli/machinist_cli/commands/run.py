@@ -2,6 +2,7 @@
 
 import asyncio
 from argparse import Namespace
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 
 from machinist_agent_runner.service import Runner
@@ -44,6 +45,7 @@ async def carry_out(
     home: Home, request: Request, token: str | None = None
 ) -> tuple[Run, Fault | None]:
     """Work until the issue rests. If another process is at it, follow that, and outlive it."""
+    warming = asyncio.get_running_loop().run_in_executor(None, scanner.load)
     async with (
         home.at_work(),
         home.bus(request.issue) as bus,
@@ -66,7 +68,7 @@ async def carry_out(
                 is_unseen |= follower.position != arrived_at
                 # To assign it again would grant what only a person who saw it rest may grant.
                 only_show = is_unseen and run is not None and run.rest is not None
-                fault = await _lead(plant, follower, None if only_show else request)
+                fault = await _lead(plant, follower, None if only_show else request, warming)
     assert follower.run is not None
     return follower.run, fault
 
@@ -80,7 +82,9 @@ async def _rests_unseen(plant: Plant, follower: Follower) -> bool:
     return label_of(run.phase) not in shown.label_names
 
 
-async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fault | None:
+async def _lead(
+    plant: Plant, follower: Follower, request: Request | None, warming: Awaitable[object]
+) -> Fault | None:
     bus, issue = plant.bus, follower.issue
     publisher, watch = plant.publisher(), plant.watch()
     await bus.queue.clear()
@@ -90,7 +94,7 @@ async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fa
             async with running(publisher.keep_showing()):
                 return await follower.until_shown()
         async with AsyncExitStack() as stack:
-            runner, gate = await _admit(plant, request, stack)
+            runner, gate = await _admit(plant, request, warming, stack)
             async with running(
                 plant.crew("agent-runner", runner.perform, slots=5).serve(),
                 plant.crew("gate", gate.perform, slots=2).serve(),
@@ -101,12 +105,13 @@ async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fa
                 return await follower.until_shown()
 
 
-async def _admit(plant: Plant, request: Request, stack: AsyncExitStack) -> tuple[Runner, Gate]:
+async def _admit(
+    plant: Plant, request: Request, warming: Awaitable[object], stack: AsyncExitStack
+) -> tuple[Runner, Gate]:
     """Take the issue on, once it is known that its agents can run."""
     workshop: list[tuple[Runner, Gate]] = []
 
     async def preflight(policy: Policy) -> None:
-        warming = asyncio.create_task(asyncio.to_thread(scanner.load))
         workshop.append(await stack.enter_async_context(plant.workshop()))
         await workshop[0][0].check(policy.environment)
         await warming
