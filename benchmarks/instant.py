@@ -27,7 +27,7 @@ from machinist_events.queue import WORKERS
 from machinist_events.worker import Crew, Order
 
 _REPOSITORY, _BASE = "acme/shop", "b" * 40
-_SLOTS_PER_CREW = 32
+_SLOTS_PER_CREW = 100  # as many activities as a Temporal worker takes by default
 
 
 async def perform(order: Order) -> steps.Result:

@@ -10,6 +10,7 @@ from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.log import Position
 from machinist_events.schema import Cancelled
+from machinist_events.snapshot import all_by_way_of
 from machinist_events.storage import RECEIPTS
 from machinist_events.streams import ConflictError
 from tests.core.table import KEY, assigned
@@ -86,7 +87,7 @@ async def test_a_listing_holds_every_issue_that_was_put_and_not_forgotten(bus):
 async def test_a_listing_by_way_of_a_file_is_never_stale(bus, tmp_path):
     def listed():
         shelf = Shelf(bus.client, RECEIPTS, Receipt)
-        return shelf.all_by_way_of(tmp_path / "copy")
+        return all_by_way_of(tmp_path / "copy", shelf)
 
     async def fill(milestone):
         issues = [IssueRef("acme/shop", number) for number in range(1, 300)]

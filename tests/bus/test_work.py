@@ -14,11 +14,13 @@ from machinist_events.faults import FaultError
 from machinist_events.issue import Remark
 from machinist_events.leadership import lead
 from machinist_events.log import MESSAGE_BYTES_MAX
+from machinist_events.status import Status
 from machinist_events.steps import Question
 from machinist_events.usage import Tokens
 from machinist_events.worker import Crew
 from machinist_orchestrator.files import File
 from machinist_orchestrator.service import Orchestrator
+from tests.bus.test_groups import PLANNED, TESTED
 from tests.core.table import ISSUE, KEY, assigned, gated, policy
 
 ASSIGNED = assigned().log[0]
@@ -155,6 +157,30 @@ async def test_a_runner_cannot_report_for_the_gate(bus):
             await bus.desk.tell("agent-runner", ISSUE.ref, forged)
         await bus.desk.tell("gate", ISSUE.ref, forged)
     assert len(await logged(bus, ev.Report)) == 1
+
+
+async def test_progress_reaches_the_board_and_is_announced(bus):
+    seqs = asyncio.Queue()
+    async with running(orchestrator(bus)), bus.listening(lambda _, a: seqs.put_nowait(a.seq)):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        await bus.desk.tell("agent-runner", ISSUE.ref, PLANNED)
+        await bus.desk.tell("gate", ISSUE.ref, TESTED)
+        last = (await bus.log.read(ISSUE.ref)).end.tip.seq
+        while await seqs.get() != last:
+            pass
+        assert (await bus.statuses.get(ISSUE.ref)).label == "machinist:building"
+
+
+async def test_of_resting_jobs_an_orchestrator_hears_but_keeps_nothing(tmp_path):
+    working = Status.of(assigned().run)
+    job, heard = replace(working, job="job_1"), []
+    statuses = [job, replace(job, label="machinist:blocked"), working]
+    async with Home(tmp_path, Settings()).bus(None) as bus:
+        bus.jobs.observers.append(lambda _, status: heard.append(status))
+        for status, kept in zip(statuses, ({ISSUE.ref: job}, {}, {}), strict=True):
+            await bus.statuses.put(ISSUE.ref, status)
+            assert await bus.unfinished() == bus.jobs.values == kept
+    assert heard == statuses
 
 
 async def test_a_story_too_long_for_one_message_still_arrives(bus):

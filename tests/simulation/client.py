@@ -1,7 +1,7 @@
 """What nats-py's client does for Machinist, over the simulated network."""
 
 import asyncio
-from collections import deque
+import json
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -11,6 +11,7 @@ from nats.js import errors
 from nats.js.kv import KeyValue
 
 from tests.simulation.chaos import IDLE
+from tests.simulation.jetstream import matches
 
 _TIMEOUT_S = 5
 
@@ -21,7 +22,6 @@ class Client:
         self.process = process
         self.stats = {"reconnects": 0}
         self.subscriptions = []
-        self.pullers = []
         self._chaos = broker.chaos
         self._is_linked = broker.is_up
         self._backlog = []
@@ -33,8 +33,6 @@ class Client:
 
     def disconnect(self):
         self._is_linked = False
-        for puller in self.pullers:
-            puller.wake(errors.FetchDisconnectedError())
 
     def reconnect(self):
         if not (self._is_linked or self.process.is_dead):
@@ -50,9 +48,17 @@ class Client:
         self.subscriptions.append(subscription := Subscription(self, subject, queue, cb))
         return subscription
 
-    async def publish(self, subject, payload=b"", headers=None):
+    def new_inbox(self):
+        return f"_INBOX.{next(self.broker.serials)}"
+
+    async def publish(self, subject, payload=b"", reply="", headers=None):
         weight = IDLE if ".activity." in subject else 1
-        if subject.startswith("$JS.ACK."):
+        if subject.startswith("$JS.API.CONSUMER.MSG.NEXT."):
+            inbox = next(each for each in self.subscriptions if matches(each.subject, reply))
+            stream, consumer = subject.split(".")[-2:]
+            poll = Poll(self, inbox, reply, **json.loads(payload))
+            self.send("pull", consumer, IDLE, poll.open, stream, consumer)
+        elif subject.startswith("$JS.ACK."):
             self.send(subject, payload, weight, self._acknowledge, subject, payload)
         else:
             args = (subject, payload, "", headers, weight)
@@ -68,7 +74,7 @@ class Client:
                 self, data=await self.call(subject, payload, 1, store, subject, payload, headers)
             )
         broker, answer = self.broker, self.broker.loop.create_future()
-        inbox = f"_INBOX.{next(broker.serials)}"
+        inbox = self.new_inbox()
 
         def reply(data, headers, weight):
             broker.carry(weight, _settle, answer, Msg(self, data=data, headers=headers))
@@ -149,7 +155,7 @@ class Subscription:
         self._inbox = asyncio.Queue()
 
     def receive(self, subject, reply, data, headers):
-        if self._client.is_connected:
+        if self._client.is_connected and self in self._client.subscriptions:
             message = Msg(self._client, subject, reply, data, headers)
             if self._callback:
                 self._client.broker.loop.create_task(self._callback(message), eager_start=True)
@@ -165,44 +171,39 @@ class Subscription:
         self._client.subscriptions.remove(self)
 
 
-class Puller:
-    def __init__(self, client, stream, consumer):
-        self._client, self._stream, self._consumer = client, stream, consumer
-        self._inbox = deque()
-        self._news = None
+class Poll:
+    """One request to a pull consumer. It ends in a status unless its batch is filled."""
+
+    def __init__(self, client, inbox, address, batch, expires=0, no_wait=False):
+        self._client, self._inbox, self._address = client, inbox, address
+        self._batch = self._wanted = batch
+        self._expires_s = 1e-6 if no_wait else expires / 1e9
+        self._no_wait = no_wait
 
     @property
     def is_listening(self):
-        return self._client.is_connected and self in self._client.pullers
+        return self._client.is_connected and self._inbox in self._client.subscriptions
 
-    async def fetch(self, batch=1, timeout=5):  # noqa: ASYNC109
-        client = self._client
-        if not self._inbox:
-            self._news = client.broker.loop.create_future()
-            client.send("pull", self._consumer, IDLE, self._ask, batch, timeout - 0.0001)
-            await client.within(timeout, self._news)
-        return [self._inbox.popleft() for _ in range(min(batch, len(self._inbox)))]
-
-    def _ask(self, batch, expires_s):
+    def open(self, stream, consumer):
         broker = self._client.broker
         try:
-            broker.stream(self._stream).consumer(self._consumer).pull(self, batch, expires_s)
+            broker.stream(stream).consumer(consumer).pull(self, self._batch, self._expires_s)
         except errors.NotFoundError:
-            broker.carry(IDLE, self.wake, errors.ServiceUnavailableError())
+            self._say("503")
+        else:
+            broker.loop.call_later(self._expires_s, self._expire)
 
     def send(self, *parts):
-        self._client.broker.carry(1, self._receive, parts)
+        self._wanted -= 1
+        self._client.broker.carry(1, self._inbox.receive, *parts)
 
-    def _receive(self, parts):
-        self._inbox.append(Msg(self._client, *parts))
-        self.wake()
+    def _expire(self):
+        if self._wanted:
+            self._say("404" if self._no_wait and self._wanted == self._batch else "408")
 
-    def wake(self, outcome=None):
-        if self._news:
-            _settle(self._news, outcome)
-
-    async def unsubscribe(self):
-        self._client.pullers.remove(self)
+    def _say(self, status):
+        parts = self._address, "", b"", {"Status": status}
+        self._client.broker.carry(IDLE, self._inbox.receive, *parts)
 
 
 class JetStream:
@@ -242,10 +243,6 @@ class JetStream:
 
     def delete_consumer(self, stream, name):
         return self._call("delete consumer", stream, self._broker.delete_consumer, name)
-
-    async def pull_subscribe_bind(self, consumer, stream):
-        self._client.pullers.append(puller := Puller(self._client, stream, consumer))
-        return puller
 
     def _call(self, name, stream, work, *args):
         return self._client.call(name, stream, IDLE, work, stream, *args)

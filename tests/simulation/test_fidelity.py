@@ -1,6 +1,7 @@
 """One script of calls gets the same answers from the simulated NATS as from nats-server."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack
 from copy import replace
 
@@ -19,6 +20,7 @@ from tests.simulation.loop import VirtualLoop
 
 _LOG, _WORK = "MACHINIST_LOG", queue.STREAM.name
 _WAIT_S = 30
+_WAIT_NS = _WAIT_S * 10**9
 
 
 async def outcome(call):
@@ -26,6 +28,16 @@ async def outcome(call):
         return await call
     except (nats.errors.Error, ConflictError) as error:
         return type(error).__name__
+
+
+async def poll(client, consumer, **request):
+    """The first thing that a pull consumer sends: a message, or else a status."""
+    answers, inbox = asyncio.Queue(), client.new_inbox()
+    await client.subscribe(inbox, cb=answers.put)
+    subject = f"$JS.API.CONSUMER.MSG.NEXT.{_WORK}.{consumer}"
+    await client.publish(subject, json.dumps({"batch": 1, **request}).encode(), inbox)
+    answer = await asyncio.wait_for(answers.get(), _WAIT_S)
+    return answer if answer.reply else (answer.subject == inbox, answer.headers["Status"])
 
 
 async def core(client):
@@ -78,12 +90,11 @@ async def buckets(client):
 async def work(client):
     js = client.jetstream()
 
-    async def puller(name, lease_s):
+    async def consumer(name, lease_s):
         config = api.ConsumerConfig(
             durable_name=name, filter_subject=f"machinist.work.{name}.>", ack_wait=lease_s
         )
         await js.add_consumer(_WORK, config)
-        return await js.pull_subscribe_bind(name, _WORK)
 
     async def until(name, field, value):
         while getattr(await js.consumer_info(_WORK, name), field) != value:
@@ -92,14 +103,16 @@ async def work(client):
     def seen(message):
         return message.data, message.metadata.num_delivered, message.metadata.sequence.stream
 
-    patient, hasty = await puller("patient", 600), await puller("hasty", 0.1)
-    fetching = asyncio.create_task(patient.fetch(timeout=_WAIT_S))
+    await consumer("patient", 600)
+    await consumer("hasty", 0.1)
+    fetching = asyncio.create_task(poll(client, "patient", expires=_WAIT_NS))
     await until("patient", "num_waiting", 1)
     await client.publish("machinist.work.patient.1", b"first")
-    yield seen((await fetching)[0])
+    yield seen(await fetching)
     yield await outcome(js.publish("machinist.work.patient.1", b"while it is held"))
-    yield await outcome(patient.fetch(timeout=0.05)) in ("TimeoutError", "FetchTimeoutError")
-    await (await fetching)[0].ack()
+    yield await poll(client, "patient", expires=50_000_000)
+    yield await poll(client, "patient", no_wait=True)
+    await (await fetching).ack()
     while isinstance(await outcome(js.publish("machinist.work.patient.1", b"again")), str):
         await asyncio.sleep(0.01)
     await until("patient", "num_pending", 1)
@@ -107,18 +120,18 @@ async def work(client):
     await until("patient", "num_pending", 0)
     await js.publish("machinist.work.hasty.1", b"dropped")
     for _ in range(2):
-        yield seen(message := (await hasty.fetch(timeout=_WAIT_S))[0])
+        yield seen(message := await poll(client, "hasty", expires=_WAIT_NS))
         await message.in_progress()
     await js.delete_consumer(_WORK, "hasty")
     yield await outcome(js.consumer_info(_WORK, "hasty"))
-    yield await outcome(hasty.fetch(timeout=_WAIT_S))
+    yield await poll(client, "hasty", expires=_WAIT_NS)
 
 
 async def after_a_restart(client):
     js = client.jetstream()
     yield await Stream(client, _LOG).last("machinist.log.a")
     yield await outcome(js.consumer_info(_WORK, "patient"))
-    yield await outcome((await js.pull_subscribe_bind("patient", _WORK)).fetch(timeout=_WAIT_S))
+    yield await poll(client, "patient", expires=_WAIT_NS)
     await Storage().provide(client)
     yield (await js.publish("machinist.work.patient.1", b"")).seq
 

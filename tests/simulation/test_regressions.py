@@ -8,7 +8,7 @@ from tests.simulation.world import simulate
 
 pytestmark = pytest.mark.parametrize("shape", ["as one run", "as servers"])
 
-_SEEDS = {"as one run": 1, "as servers": 2}
+_SEEDS = {"as one run": 3, "as servers": 2}
 
 
 def play(shape, *cues):

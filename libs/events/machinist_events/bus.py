@@ -9,6 +9,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -18,6 +19,7 @@ from nats.aio.msg import Msg
 
 from machinist_events import blobs, board, log, queue
 from machinist_events.client import SteadyClient
+from machinist_events.copies import Copy
 from machinist_events.desk import Desk
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef, Ruling
@@ -62,8 +64,6 @@ class Bus:
     rulings: board.Shelf[Ruling]  # those whose label the publisher has yet to take off
     storage: Storage | None
     _sending: set[asyncio.Task[None]] = field(default_factory=set)
-    _unfinished: dict[IssueRef, Status] = field(default_factory=dict)
-    _cursor: int = 0
     _listeners: list[Listener] = field(default_factory=list)
     _is_subscribed: bool = False
 
@@ -99,15 +99,18 @@ class Bus:
         """The issues of this lane."""
         return {issue: each for issue, each in (await self.news(0))[0].items() if each}
 
+    @cached_property
+    def jobs(self) -> Copy[Status]:
+        """The shared lane's issues that do not rest. The others, however many, cost nothing."""
+        return self.statuses.copy(keeps=lambda each: bool(each.job) and not each.resting)
+
     async def unfinished(self) -> dict[IssueRef, Status]:
-        """Those that do not rest. The others, however many, cost this nothing."""
-        changes, self._cursor = await self.news(self._cursor)
-        for issue, status in changes.items():
-            if status and not status.resting:
-                self._unfinished[issue] = status
-            else:
-                self._unfinished.pop(issue, None)
-        return dict(self._unfinished)
+        if self.only:
+            return {
+                issue: each for issue, each in (await self.issues()).items() if not each.resting
+            }
+        await self.jobs.catch_up()
+        return dict(self.jobs.values)
 
     def desk_of(self, only: IssueRef | None) -> Desk:
         return Desk(self.client, self.blobs, _lane(only))

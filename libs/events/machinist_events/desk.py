@@ -114,13 +114,20 @@ class Desk:
 
     async def attend(self, clerk: Clerk) -> None:
         """Answer requests, side by side, until cancelled."""
-        subscription = await self._client.subscribe(f"{self._prefix}.*.*", queue="orchestrator")
-        async with leaving(subscription), asyncio.TaskGroup() as tasks:
-            async for message in subscription.messages:
-                # NATS lets a caller name any reply subject, and we would write there as ourselves.
-                if message.reply.startswith(_INBOXES):
-                    with Scope("orchestrator", Anchor.in_headers(message.headers)):
-                        tasks.create_task(self._answer(clerk, message))
+        tasks, is_open = asyncio.TaskGroup(), True
+
+        async def take(message: Msg) -> None:
+            # NATS lets a caller name any reply subject, and we would write there as ourselves.
+            if is_open and message.reply.startswith(_INBOXES):
+                with Scope("orchestrator", Anchor.in_headers(message.headers)):
+                    tasks.create_task(self._answer(clerk, message), eager_start=True)
+
+        requests = f"{self._prefix}.*.*"
+        async with tasks, leaving(await self._client.subscribe(requests, "orchestrator", take)):
+            try:
+                await asyncio.Event().wait()
+            finally:
+                is_open = False
 
     async def _answer(self, clerk: Clerk, message: Msg) -> None:
         *_, caller, key = message.subject.split(".")

@@ -4,10 +4,8 @@ A step's attempt has a subject of its own, which holds one message until that is
 enqueueing it again does nothing, and the unacknowledged message is the worker's lease.
 """
 
-import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from typing import get_args
 
 import msgspec
@@ -17,7 +15,7 @@ from nats.js import api
 from nats.js.errors import NotFoundError
 
 from machinist_events.issue import IssueRef
-from machinist_events.outages import OUTAGES, leaving
+from machinist_events.pull import pull
 from machinist_events.steps import DUTIES, Worker
 from machinist_events.story import Step
 from machinist_telemetry.context import Anchor, Scope
@@ -33,8 +31,6 @@ STREAM = api.StreamConfig(
     discard=api.DiscardPolicy.NEW,
     discard_new_per_subject=True,
 )
-_POLL_S = 2
-_BACK_OFF_S = 0.05
 LEASE_S = 15
 _IDLE_CONSUMER_S = 600
 _SLOTS_MAX = 10_000
@@ -47,10 +43,13 @@ class Ticket(msgspec.Struct, frozen=True):
     attempt: int
 
 
-@dataclass(frozen=True)
+_TICKETS = msgspec.json.Decoder(Ticket)
+
+
 class Lease:
-    ticket: Ticket
-    _message: Msg
+    def __init__(self, message: Msg) -> None:
+        self.ticket = _TICKETS.decode(message.data)
+        self._message = message
 
     @property
     def expired_before(self) -> bool:
@@ -131,30 +130,13 @@ class Queue:
 
     async def leases(self, worker: Worker, *, is_clustered: bool = False) -> AsyncGenerator[Lease]:
         """Take one step each time that the caller asks, never ahead of it."""
-        puller = await self._js.pull_subscribe_bind(self._consumer(worker), _NAME)
-        async with leaving(puller):
-            while True:
-                with suppress(*OUTAGES):  # which include a poll that found nothing
-                    while True:
-                        poll = puller.fetch(timeout=_POLL_S)
-                        for message in await (_to_its_end(poll) if is_clustered else poll):
-                            yield Lease(msgspec.json.decode(message.data, type=Ticket), message)
-                await asyncio.sleep(_BACK_OFF_S)
+        messages = pull(self._client, _NAME, self._consumer(worker), is_clustered=is_clustered)
+        async with aclosing(messages):
+            async for message in messages:
+                yield Lease(message)
 
     def _subjects(self, worker: Worker) -> str:
         return f"machinist.work.{self._lane}.{worker}"
 
     def _consumer(self, worker: Worker) -> str:
         return f"{self._lane.replace('/', '+')}+{worker}"
-
-
-async def _to_its_end(poll: Awaitable[list[Msg]]) -> list[Msg]:
-    """A cluster keeps a poll open after its sender has left, and would lease a step to nobody."""
-    polling = asyncio.ensure_future(poll)
-    try:
-        return await asyncio.shield(polling)
-    except asyncio.CancelledError:
-        with suppress(*OUTAGES):
-            for message in await polling:
-                await message.ack()  # the sweep will queue the same attempt again
-        raise

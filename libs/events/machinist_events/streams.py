@@ -13,13 +13,13 @@ from nats.js import api
 from nats.js.errors import APIError
 
 from machinist_events import full_disk
-from machinist_events.outages import OUTAGES, leaving
+from machinist_events.outages import OUTAGES
+from machinist_events.pull import drain
 
 _NO_MESSAGE = 10037
 _WRONG_SEQUENCE = (10071, 10164)
 _ONE_BY_ONE_MAX = 32  # past this many, a consumer is quicker
 _TIMEOUT_S = 5
-_BATCH = 1000
 
 
 class ConflictError(Exception):
@@ -102,18 +102,16 @@ class Stream:
             inactive_threshold=30,
         )
         consumer = await self.js.add_consumer(self._name, config)
-        puller = await self.js.pull_subscribe_bind(consumer.name, self._name)
         left, delivered = consumer.num_pending or 0, 0
-        async with leaving(puller):
-            with suppress(*OUTAGES):  # what is left is then read one by one
-                while left > 0:  # values that are replaced meanwhile can make it overshoot
-                    for message in await puller.fetch(min(left, _BATCH), timeout=2):
-                        *_, stream_seq, consumer_seq, _, pending = message.reply.split(".")
-                        if int(consumer_seq) != (delivered := delivered + 1):
-                            return  # one was lost on the way
-                        yield Stored(message.subject, int(stream_seq), message.data)
-                        left = min(left - 1, int(pending))
-                await self.js.delete_consumer(self._name, consumer.name)
+        with suppress(*OUTAGES):  # what is left is then read one by one
+            while left > 0 and (batch := await drain(self._client, self._name, consumer.name)):
+                for message in batch:
+                    *_, stream_seq, consumer_seq, _, pending = message.reply.split(".")
+                    if int(consumer_seq) != (delivered := delivered + 1):
+                        return  # one was lost on the way
+                    yield Stored(message.subject, int(stream_seq), message.data)
+                    left = min(left - 1, int(pending))
+            await self.js.delete_consumer(self._name, consumer.name)
 
     async def _get(self, subject: str, seq: int | None) -> Stored | None:
         wanted = {"last_by_subj": subject} if seq is None else {"next_by_subj": subject, "seq": seq}

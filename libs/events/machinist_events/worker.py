@@ -58,11 +58,9 @@ class Crew:
     async def _hold(self, lease: Lease) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                work = tasks.create_task(self._settle(lease))
-                renewal = tasks.create_task(self._renew_until_stopped(lease))
-                await asyncio.wait((work, renewal), return_when=asyncio.FIRST_COMPLETED)
+                work = tasks.create_task(self._settle(lease), eager_start=True)
+                await self._renew_during(work, lease)
                 work.cancel()
-                renewal.cancel()
             await lease.release()
         except asyncio.CancelledError:
             with suppress(*OUTAGES):  # we are stopping: the sweep will queue the same attempt again
@@ -71,11 +69,14 @@ class Crew:
         except Exception:
             _logger.exception("let the lease on %s expire", lease.ticket)
 
-    async def _renew_until_stopped(self, lease: Lease) -> None:
+    async def _renew_during(self, work: asyncio.Task[None], lease: Lease) -> None:
+        """Or until the orchestrator says to stop."""
         ticket = lease.ticket
         request = Renew(ticket.step, ticket.attempt)
         while True:
-            await asyncio.sleep(min(_RENEW_EVERY_S, self.lease_s / 3))
+            await asyncio.wait([work], timeout=min(_RENEW_EVERY_S, self.lease_s / 3))
+            if work.done():
+                return
             self.bus.announce(ticket.issue, ticket.step)  # the lease itself dies with NATS
             with suppress(FaultError, *OUTAGES):  # an outage is no reason to waste an agent's work
                 await lease.renew()

@@ -4,7 +4,8 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Literal
 
-from machinist_telemetry.spans import Kind, Span, span
+from machinist_telemetry.outlets import OUTLETS
+from machinist_telemetry.spans import UNRECORDED, Kind, Span, span
 
 type Operation = Literal["send", "process"]
 
@@ -13,6 +14,8 @@ _KINDS: frozendict[Operation, Kind] = frozendict({"send": "PRODUCER", "process":
 
 def message_span(operation: Operation, subject: str) -> AbstractContextManager[Span]:
     """The span's name leaves out the parts of the subject that name a lane, an issue or a step."""
+    if not OUTLETS.spans:
+        return UNRECORDED
     prefix, purpose, _lane, service, _ = subject.split(".", 4)
     template = f"{prefix}.{purpose}.{service}"
     about = {

@@ -61,7 +61,7 @@ class Place:
 
 
 _place: ContextVar[Place | None] = ContextVar("place", default=None)
-_UNRECORDED = nullcontext(_Unrecorded(name="", service="", start_ns=0))
+UNRECORDED = nullcontext(_Unrecorded(name="", service="", start_ns=0))
 
 
 def here() -> Place | None:
@@ -81,9 +81,9 @@ def span(
     at: Place | None = None,
 ) -> AbstractContextManager[Span]:
     if (outlet := OUTLETS.spans) is None or (place := at or here()) is None:
-        return _UNRECORDED
+        return UNRECORDED
     if len(place.held) >= HELD_MAX:
-        return _UNRECORDED
+        return UNRECORDED
     started = Span(
         name=name,
         service=place.scope.service,

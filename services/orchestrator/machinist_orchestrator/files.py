@@ -1,6 +1,7 @@
 """One issue's state, kept level with its log. Whatever is appended goes through here."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 lazy from importlib.metadata import version
@@ -20,6 +21,7 @@ from machinist_orchestrator.core.admit import accepts, may_tell, ruling_in
 from machinist_orchestrator.core.decide import respond
 from machinist_orchestrator.core.evolve import fold
 from machinist_orchestrator.core.state import Run
+from machinist_orchestrator.groups import Rider
 lazy from machinist_events.seal import SealKey
 
 _CONFLICTS_MAX = 10
@@ -65,10 +67,13 @@ class File:
             self.acted_at_ms = 0  # whoever appended may never have learnt that it landed
         return bool(page.events)
 
-    async def record(self, event: ev.Input, key: SealKey, by: Caller | None) -> list[ev.Event]:
-        """Append an input with all that it causes, unless it is no news. Returns that commit.
+    async def record(
+        self, event: ev.Input, key: SealKey, by: Caller | None, riders: Sequence[Rider] = ()
+    ) -> list[ev.Event]:
+        """Append an input with all that it causes, unless it is no news. Returns the events.
 
         The append is conditional, so only a refusal needs the log to be read first.
+        Riders go along if they are plainly news, and there is room.
         """
         event = replace(event, release=release())
         for _ in range(_CONFLICTS_MAX):
@@ -80,15 +85,30 @@ class File:
                     raise FaultError(f"The {by} may not report that", "Report the bug.")
                 return []
             events, run = respond(self.run, event, at_ms := now_ms())
-            self._level_at, reconnects = -1, self.bus.client.stats["reconnects"]
+            aboard = []
+            for rider in riders:
+                if may_tell(rider.by, run, rider.event) and accepts(run, rider.event):
+                    more, run = respond(run, replace(rider.event, release=release()), at_ms)
+                    events += more
+                    aboard.append(rider)
+            reconnects = self.bus.client.stats["reconnects"]
             try:
                 end = await self.bus.log.append(self.issue, self.position, events, at_ms, key)
             except ConflictError:
                 if not await self.catch_up():
                     await self._check_tail()
+            except FaultError:  # too large
+                if not aboard:
+                    raise
+                riders = ()
+            except BaseException:
+                self._level_at = -1  # it may have landed
+                raise
             else:
                 self._advance(events, run, end)
                 self._level_at = reconnects
+                for rider in aboard:
+                    rider.is_logged = True
                 return events
         raise TimeoutError(f"other writers keep appending to the log of {self.issue}")
 

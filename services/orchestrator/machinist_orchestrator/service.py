@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from copy import replace
+from itertools import chain, count, islice
 
 import msgspec
+from msgspec.structs import replace
 
 from machinist_events import schema as ev
 from machinist_events.bus import Activity, Bus
@@ -21,11 +22,14 @@ from machinist_events.queue import LEASE_S
 from machinist_events.seal import SealKey
 from machinist_events.status import Listing, label_of
 from machinist_events.story import Step, Story
+from machinist_events.tasks import together
+from machinist_orchestrator.arrears import Arrears
 from machinist_orchestrator.core.admit import ruling_in
 from machinist_orchestrator.core.evolve import fold
-from machinist_orchestrator.core.slots import next_in_line
+from machinist_orchestrator.core.slots import line_for_slots
 from machinist_orchestrator.core.state import Run
 from machinist_orchestrator.files import File
+from machinist_orchestrator.groups import Groups, Rider
 from machinist_orchestrator.sweep import SWEEP_EVERY_S, Sweep
 from machinist_orchestrator.telemetry.service import report
 
@@ -40,8 +44,11 @@ class Orchestrator:
         self._key = key
         self._slots = slots
         self._sweep = Sweep(bus, self._look_after, lease_s)
+        self._arrears = Arrears(self._show)
+        self._groups = Groups(self._tell)
         self._files: dict[IssueRef, File] = {}
         self._last_turns: dict[str, int] = {}
+        self._turns = count(1)
         self._line_moved = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
 
@@ -49,6 +56,7 @@ class Orchestrator:
         bus = self._bus
         async with bus.listening(self._hear), self._tasks as tasks:
             tasks.create_task(bus.desk.attend(self._answer))
+            tasks.create_task(self._arrears.serve())
             tasks.create_task(self._forget_idle())
             tasks.create_task(report(bus))
             tasks.create_task(
@@ -68,22 +76,25 @@ class Orchestrator:
     async def _answer(self, caller: Caller, issue: IssueRef, request: Request) -> Answer:
         if isinstance(request, Recall) and caller not in ("intake", "publisher"):
             raise FaultError(f"The {caller} may ask only about its own steps", "Report the bug.")
+        if isinstance(request, Tell):
+            tell = self._groups.tell if isinstance(request.event, ev.Report) else self._tell
+            await tell(issue, request.event, caller)
+            return Answer()
+        # A wrong yes to a claim is put right by the first renewal, so it may be a quick one.
+        file = self._files.get(issue)
+        if type(request) is Claim and file and file.seems_level and self._is_due(file, request):
+            return Answer(story=_story(file.run))
         async with self._open(issue) as file:
-            if isinstance(request, Tell):
-                await self._take(file, request.event, caller)
-                return Answer()
-            # A wrong yes to a claim is put right by the first renewal, so it may be a quick one.
-            if not (type(request) is Claim and file.seems_level and self._is_due(file, request)):
-                await file.catch_up()
+            await file.catch_up()
             run = file.run
         match request:
             case Claim() if not self._is_due(file, request):
                 return Answer(stop=True)
             case Renew():
                 return Answer()
-            case Recall(at=int(at)):
+            case Recall(at=int(at)) if at < file.position.tip.seq:
                 run = fold(None, (await self._bus.log.read(issue)).events[: max(at, 0)])
-        return Answer(story=run and msgspec.convert(run, Story, from_attributes=True))
+        return Answer(story=_story(run))
 
     def _is_due(self, file: File, claim: Claim) -> bool:
         run = file.run
@@ -108,19 +119,42 @@ class Orchestrator:
                 await self._set_aside(issue, error)
                 raise
 
-    async def _take(self, file: File, event: ev.Input, by: Caller | None = None) -> None:
+    async def _tell(
+        self, issue: IssueRef, event: ev.Input, by: Caller | None, riders: Sequence[Rider] = ()
+    ) -> None:
+        async with self._open(issue) as file:
+            await self._take(file, event, by, riders)
+
+    async def _take(
+        self, file: File, event: ev.Input, by: Caller | None = None, riders: Sequence[Rider] = ()
+    ) -> None:
         """Steps go to the queue from the commit that asks for them. The sweep mends a miss."""
-        commit, revision = await file.record(event, self._key, by), file.revision
+        commit, revision = await file.record(event, self._key, by, riders), file.revision
         if (told := ruling_in(event)) and (ruling := file.rulings.get(told.approval.id)):
             await self._bus.rulings.put(file.issue, ruling)
         requested = {each.step for each in commit if isinstance(each, ev.StepRequested)}
         changed_hands = bool(commit) and isinstance(event, ev.Resumed)
         steps = self._working(file.run)
         await self._dispatch(file, (s for s in steps if changed_hands or s.id in requested))
+        if commit and _can_wait(event, file.run):
+            self._set_alarms(file)
+            self._arrears.add(file.issue)
+            file.acted_at_ms = now_ms()
+            if (hint := _hint(file, is_listed=False)).unchecked_sha:
+                await self._bus.hint(file.issue, hint)
+            return
         file.acted_at_ms = 0  # so that the sweep looks, if the status cannot be written
         await self._act(file)
         file.acted_at_ms = now_ms() if commit else 0
         await self._bus.hint(file.issue, _hint(file, bool(told) or file.revision != revision))
+
+    async def _show(self, issue: IssueRef) -> None:
+        async with self._open(issue) as file:
+            revision, acted_at_ms, file.acted_at_ms = file.revision, file.acted_at_ms, 0
+            await self._act(file)
+            file.acted_at_ms = acted_at_ms
+            hint = Activity(is_listed=file.revision != revision, seq=file.position.tip.seq)
+            await self._bus.hint(issue, hint)
 
     async def _dispatch(self, file: File, steps: Iterable[Step], *, is_new: bool = True) -> None:
         for step in steps:
@@ -154,17 +188,15 @@ class Orchestrator:
 
     async def _grant(self) -> None:
         """An issue stays queued until a slot is free and a runner is there to start on it."""
-        unfinished = await self._bus.unfinished()
-        if (issue := next_in_line(unfinished, self._slots, self._last_turns)) is None:
-            return
-        for _ in range(await self._bus.queue.idle_slots("agent-runner")):
-            self._last_turns[issue.repository] = now_ms()
-            with suppress(DamagedLogError):
-                async with self._open(issue) as file:
-                    await self._take(file, ev.SlotGranted())
-            unfinished[issue] = replace(unfinished[issue], label=label_of("planning"))
-            if (issue := next_in_line(unfinished, self._slots, self._last_turns)) is None:
-                return
+        line = line_for_slots(await self._bus.unfinished(), self._slots, self._last_turns)
+        if first := next(line, None):
+            runners = await self._bus.queue.idle_slots("agent-runner")
+            await together(*map(self._start, islice(chain([first], line), runners)))
+
+    async def _start(self, issue: IssueRef) -> None:
+        self._last_turns[issue.repository] = next(self._turns)
+        with suppress(DamagedLogError, *OUTAGES):
+            await self._tell(issue, ev.SlotGranted(), None)
 
     def _set_alarms(self, file: File) -> None:
         timers = set(file.run.timers.items()) if file.run else set()
@@ -203,6 +235,15 @@ class Orchestrator:
                 for issue, file in self._files.items()
                 if file.used_at_ms > since_ms or file.lock.locked()
             }
+
+
+def _can_wait(event: ev.Input, run: Run | None) -> bool:
+    """Whether it is only progress: no slot is freed, and the teller reads no status afterwards."""
+    return isinstance(event, ev.Report | ev.ChecksReported) and run is not None and run.has_slot
+
+
+def _story(run: Run | None) -> Story | None:
+    return run and msgspec.convert(run, Story, from_attributes=True)
 
 
 def _hint(file: File, is_listed: bool) -> Activity:

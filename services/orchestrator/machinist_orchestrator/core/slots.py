@@ -1,25 +1,33 @@
 """Whose turn it is: by priority, then fairly between repositories, then first come first served."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from machinist_events.issue import IssueRef
-from machinist_events.status import Status, label_of
+from machinist_events.status import Status
 
 
-def next_in_line(
+def line_for_slots(
     statuses: Mapping[IssueRef, Status], slots: int, last_turns: Mapping[str, int]
-) -> IssueRef | None:
-    """The queued issue that gets a free slot. `last_turns` is greater for those served later."""
-    queued = [issue for issue, status in statuses.items() if status.label == label_of("queued")]
-    unfinished = Counter(issue.repository for issue, s in statuses.items() if not s.resting)
-    working = unfinished - Counter(issue.repository for issue in queued)
-    if working.total() >= slots:
-        return None
+) -> Iterator[IssueRef]:
+    """The queued issues that get the free slots. `last_turns` is greater for those served later."""
+    working = Counter(issue.repository for issue, s in statuses.items() if s.is_under_way)
+    if (free := slots - working.total()) <= 0:
+        return
+    queued = [issue for issue, s in statuses.items() if not (s.resting or s.is_under_way)]
+    # A run's id begins with the time.
+    queued.sort(key=lambda issue: (statuses[issue].priority, statuses[issue].run))
+    lines: dict[str, list[IssueRef]] = {}  # by repository, with the first in line last
+    for issue in reversed(queued):
+        lines.setdefault(issue.repository, []).append(issue)
+    turns, latest = dict(last_turns), max(last_turns.values(), default=0)
 
-    def rank(issue: IssueRef) -> tuple[int, int, int, str]:
-        status, name = statuses[issue], issue.repository
-        assigned_at = status.run  # its id begins with the time
-        return status.priority, working[name], last_turns.get(name, 0), assigned_at
+    def rank(name: str) -> tuple[int, int, int, str]:
+        first = statuses[lines[name][-1]]
+        return first.priority, working[name], turns.get(name, 0), first.run
 
-    return min(queued, key=rank, default=None)
+    for turn in range(min(free, len(queued))):
+        name = min(filter(lines.get, lines), key=rank)
+        yield lines[name].pop()
+        working[name] += 1
+        turns[name] = latest + turn + 1
