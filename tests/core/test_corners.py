@@ -5,8 +5,9 @@ from copy import replace
 import pytest
 
 from machinist_events import schema as ev
-from machinist_events.issue import Check, Found, Revision
-from machinist_events.steps import REVIEWERS, Change, Conflicted, Gone, Overtaken
+from machinist_events.issue import Bookmark, Check, Found, Remark, Revision
+from machinist_events.steps import REVIEWERS, Change, CommandRun, Conflicted, Gone, Overtaken, Trial
+from machinist_events.steps import Tested as Gated
 from tests.core.table import BASE, ISSUE, PULL, Table, assigned, gated, policy, raised
 from tests.core.test_rules import REMARK, THEIRS, checks, recovered, rested
 
@@ -346,3 +347,20 @@ def test_a_merge_that_the_publisher_finds_names_who_merged():
     table = assigned().play(until="ready")
     table.finish("ready", Gone("pull request", merged_by="maintainer"))
     assert table.run.rest.reason == "The pull request was merged by maintainer."
+
+
+def test_of_several_setup_commands_the_one_that_failed_is_named():
+    runs = (CommandRun(command="fine", exit_code=0), CommandRun(command="broken", exit_code=1))
+    table = assigned()
+    table.finish("baseline", Gated(Trial(runs=runs, setup_failed=True)))
+    assert table.run.rest.reason == "The setup command `broken` fails on the base commit."
+
+
+def test_interrupted_work_keeps_the_last_remark_that_it_heard_and_no_later_one():
+    heard, later = (Remark(id=id, author="writer", body="b") for id in "12")
+    bookmark = Bookmark(
+        branch=None, pull_request=None, repairs=0, last_heard=heard.position, log_head=""
+    )
+    found, table = Found(head=Revision("a" * 40, BASE)), Table()
+    table.assign(ev.Recovered, bookmark=bookmark, rested=None, found=found, remarks=(heard, later))
+    assert table.run.remarks == (heard,)
