@@ -40,7 +40,8 @@ def working(scene: Scene, size: Size) -> Iterator[tuple[str, Call]]:
     subprocess.run(["git", "clone", "-q", scene.repo.git.path, clone], check=True)
     command("git", "-C", clone, "remote", "set-url", "origin", scene.repo.clone_url)()
     yield "backup", machinist(scene, "backup", backup)
-    yield "restore", machinist(scene, "restore", backup, MACHINIST_HOME=f"{scene.folder}/new")
+    for words in (("restore", backup), ("rebuild",)):
+        yield words[0], machinist(scene, *words, MACHINIST_HOME=f"{scene.folder}/new")
     yield "doctor", machinist(scene, "doctor", "--repo", clone)
     yield "init", machinist(scene, "init", "--repo", clone)
     yield "spec --yes", machinist(scene, "spec", "Greet the world.", "--yes", "--repo", clone)
@@ -55,7 +56,6 @@ def working(scene: Scene, size: Size) -> Iterator[tuple[str, Call]]:
     yield "submit", machinist(scene, "submit", queued)
     yield "cancel", machinist(scene, "cancel", queued)
     stop(server)
-    yield "rebuild", machinist(scene, "rebuild")
 
 
 def lifetime(scene: Scene, line: str) -> Iterator[tuple[str, Call]]:

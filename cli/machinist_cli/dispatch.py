@@ -8,7 +8,6 @@ from argparse import Namespace
 from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any
 
 from machinist_cli import logs
@@ -22,9 +21,6 @@ _logger = logging.getLogger(__name__)
 
 
 def execute(arguments: Namespace) -> int:
-    if arguments.name == "version":
-        print(f"machinist {version('machinist-foreman')}")
-        return 0
     logs.set_up(arguments.name)
     try:
         command = import_module(f"machinist_cli.commands.{arguments.name}")

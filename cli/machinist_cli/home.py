@@ -45,7 +45,10 @@ class Home:
                 url, credentials = address.url, {"user": address.user, "password": address.password}
             may_make = keeps_streams or not nats.url
             storage = Storage(nats.replicas, retention or 0) if may_make else None
-            yield await stack.enter_async_context(connect(url, only, storage, **credentials))
+            bus = await stack.enter_async_context(connect(url, only, storage, **credentials))
+            if not nats.url:
+                bus.log.use_consumers()
+            yield bus
 
     async def _join_embedded(self, stack: AsyncExitStack) -> Address:
         loop = asyncio.get_running_loop()

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 lazy from importlib.metadata import version
 
-lazy from machinist_cli import dispatch
+lazy from machinist_cli import dispatch, warming
 lazy from machinist_cli.deferral import spare_unused
 
 _ISSUE = "an issue's URL, owner/repo#12, or 12 inside a clone"
 _SERVICES = ("intake", "orchestrator", "agent-runner", "gate", "publisher")
+_SCREEN_TEXT = ("run", "start", "worker", "spec", "doctor", "demo")
 _EXIT_CODES = """\
 exit codes: 0 done or ready for review, 1 runtime fault, 2 bad usage, configuration or input,
 3 needs a person, 4 blocked, 130 interrupted or cancelled"""
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"machinist {version('machinist-foreman')}")
             return 0
         spare_unused()
+        if arguments.name in _SCREEN_TEXT:
+            warming.begin()
         return dispatch.execute(arguments)
     except KeyboardInterrupt:
         return 130

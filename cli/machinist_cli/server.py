@@ -11,6 +11,7 @@ from machinist_cli.control_plane import is_remote
 from machinist_cli.home import Home
 from machinist_cli.sockets import listen_on
 from machinist_cli.terminal import say
+from machinist_cli.warming import until_warm
 from machinist_cli.wiring import Plant, open_plant, orchestrator, running
 from machinist_events.bus import Bus
 from machinist_events.faults import FaultError
@@ -18,7 +19,6 @@ from machinist_events.issue import IssueRef
 from machinist_events.leadership import lead
 from machinist_events.policy import Environment
 from machinist_events.status import Status
-from machinist_screening import scanner
 from machinist_telemetry.context import Anchor, Scope
 lazy from machinist_cli.front import open_front
 lazy from machinist_cli.probes import probes
@@ -75,8 +75,6 @@ async def _assemble(
     home: Home, bus: Bus, services: Collection[str], listen: str | None, stack: AsyncExitStack
 ) -> list[Callable[[], _Loop]]:
     loops: list[Callable[[], _Loop]] = []
-    if workers := [each for each in WORKERS if each in services]:
-        warming = asyncio.get_running_loop().run_in_executor(None, scanner.load)
     if "orchestrator" in services:
         loops += [(await orchestrator(home, bus)).serve, partial(_narrate, bus)]
     if "intake" in services:
@@ -89,10 +87,9 @@ async def _assemble(
         plant = await stack.enter_async_context(open_plant(home, bus, "write"))
         await _sign_in(plant)
         loops.append(partial(lead, bus, "publishing", partial(_publish, plant)))
-    if workers:
+    if workers := [each for each in WORKERS if each in services]:
         plant = await stack.enter_async_context(open_plant(home, bus, "clone"))
         loops += await _workers(plant, workers, stack)
-        await warming
     return loops
 
 
@@ -113,6 +110,7 @@ async def _workers(
     runner, gate = await stack.enter_async_context(
         plant.workshop(commits="agent-runner" in workers)
     )
+    await until_warm()
     settings = plant.home.settings
     if "agent-runner" in workers:
         try:

@@ -2,11 +2,13 @@
 
 import html
 import re
+from copy import replace
 
 from machinist_events.issue import Remark, Revision
 from machinist_events.schema import Cancelled
 from machinist_events.steps import Change
 from machinist_intake.console.diff import FILES_MAX
+from tests.audit.logs import stored
 from tests.console.plane import HERE
 from tests.core.table import ISSUE, Table, assigned
 from tests.sandbox.harness import Repository
@@ -33,9 +35,11 @@ async def test_every_event_spell_and_round_of_a_long_history_is_on_one_page(plan
     for number in range(24):
         table.assign(remarks=(Remark(id=str(number), author="maintainer", body="More."),))
         table.play()
+    (neighbour := Table()).assign(issue=replace(ISSUE, number=10))
     async with planes as plane:
-        await plane.holds(table)
+        await plane.holds(table, neighbour)
         http = await plane.visitor()
+        assert (await http.get(f"{HERE}/events.txt")).content == stored(table)
         walks = []
         for start in (f"{HERE}/events", HERE):
             back = await pages_from(http, start, "prev")

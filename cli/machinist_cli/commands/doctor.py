@@ -11,6 +11,7 @@ from machinist_cli.onboarding import on_github
 from machinist_cli.onboarding.checkup import Checkup
 from machinist_cli.onboarding.project import ask_git, clone_root
 from machinist_cli.terminal import complain
+from machinist_cli.warming import until_warm
 from machinist_cli.wiring import open_workshop
 from machinist_config import repository
 from machinist_config.gateway import GatewaySettings
@@ -23,6 +24,7 @@ async def main(arguments: Namespace) -> int:
     checkup = Checkup()
     clone = clone_root(arguments.repo)
     home = None
+    await until_warm()
     with checkup.check("configuration") as line:
         home = Home.find()
         found = [

@@ -1,8 +1,6 @@
 """`machinist run`: all five services in this process, for one issue, until it rests."""
 
-import asyncio
 from argparse import Namespace
-from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 
 from machinist_agent_runner.service import Runner
@@ -11,6 +9,7 @@ from machinist_cli.follow import Follower
 from machinist_cli.home import Home
 from machinist_cli.report import print_status
 from machinist_cli.terminal import complain, say
+from machinist_cli.warming import until_warm
 from machinist_cli.wiring import Plant, open_plant, orchestrator, running
 from machinist_events.faults import Fault, FaultError
 from machinist_events.policy import Flags, Policy
@@ -19,7 +18,6 @@ from machinist_gate.service import Gate
 from machinist_intake.admission import Request
 from machinist_intake.approval import RefusedError
 from machinist_orchestrator.core.state import Run
-from machinist_screening import scanner
 
 _POLL_EVERY_S = 2  # conditional requests, which cost no quota while nothing changes
 _EXIT_CODES = {"ready-for-review": 0, "needs-human": 3, "blocked": 4}
@@ -45,7 +43,6 @@ async def carry_out(
     home: Home, request: Request, token: str | None = None
 ) -> tuple[Run, Fault | None]:
     """Work until the issue rests. If another process is at it, follow that, and outlive it."""
-    warming = asyncio.get_running_loop().run_in_executor(None, scanner.load)
     async with (
         home.at_work(),
         home.bus(request.issue) as bus,
@@ -68,7 +65,7 @@ async def carry_out(
                 is_unseen |= follower.position != arrived_at
                 # To assign it again would grant what only a person who saw it rest may grant.
                 only_show = is_unseen and run is not None and run.rest is not None
-                fault = await _lead(plant, follower, None if only_show else request, warming)
+                fault = await _lead(plant, follower, None if only_show else request)
     assert follower.run is not None
     return follower.run, fault
 
@@ -82,9 +79,7 @@ async def _rests_unseen(plant: Plant, follower: Follower) -> bool:
     return label_of(run.phase) not in shown.label_names
 
 
-async def _lead(
-    plant: Plant, follower: Follower, request: Request | None, warming: Awaitable[object]
-) -> Fault | None:
+async def _lead(plant: Plant, follower: Follower, request: Request | None) -> Fault | None:
     bus, issue = plant.bus, follower.issue
     publisher, watch = plant.publisher(), plant.watch()
     await bus.queue.clear()
@@ -94,7 +89,7 @@ async def _lead(
             async with running(publisher.keep_showing()):
                 return await follower.until_shown()
         async with AsyncExitStack() as stack:
-            runner, gate = await _admit(plant, request, warming, stack)
+            runner, gate = await _admit(plant, request, stack)
             async with running(
                 plant.crew("agent-runner", runner.perform, slots=5).serve(),
                 plant.crew("gate", gate.perform, slots=2).serve(),
@@ -105,16 +100,14 @@ async def _lead(
                 return await follower.until_shown()
 
 
-async def _admit(
-    plant: Plant, request: Request, warming: Awaitable[object], stack: AsyncExitStack
-) -> tuple[Runner, Gate]:
+async def _admit(plant: Plant, request: Request, stack: AsyncExitStack) -> tuple[Runner, Gate]:
     """Take the issue on, once it is known that its agents can run."""
     workshop: list[tuple[Runner, Gate]] = []
 
     async def preflight(policy: Policy) -> None:
         workshop.append(await stack.enter_async_context(plant.workshop()))
         await workshop[0][0].check(policy.environment)
-        await warming
+        await until_warm()
 
     was_closed = await plant.watch().note_closure(request.issue)
     try:

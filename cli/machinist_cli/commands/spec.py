@@ -17,6 +17,7 @@ from machinist_cli.spec.interview import Interview
 from machinist_cli.spec.review import review, valid
 from machinist_cli.spec.store import DraftFile, place_for, text_of
 from machinist_cli.terminal import say
+from machinist_cli.warming import until_warm
 from machinist_config.settings import Settings
 from machinist_events.faults import FaultError
 from machinist_github import shapes
@@ -37,6 +38,7 @@ async def main(arguments: Namespace) -> int:
         about = await github.repository(name).about()
         if about.archived:
             raise FaultError(f"{name} is archived", "Unarchive it first.")
+        await until_warm()
         secrets = Secrets([*github.secrets, *held_values(os.environ)])
         file = DraftFile(place_for(home.path, given), secrets)
         file.save(replace(draft, repository=about.full_name))

@@ -1,6 +1,6 @@
 """One subject per issue, one message per commit. Appends are conditional; loads check the chain."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -13,13 +13,14 @@ from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.schema import Event
 from machinist_events.status import Listing
-from machinist_events.streams import Stream
+from machinist_events.streams import Stored, Stream
 lazy from machinist_events.seal import SealKey
 
 _NAME = "MACHINIST_LOG"
 STREAM = api.StreamConfig(_NAME, subjects=["machinist.log.*"], deny_delete=True, deny_purge=True)
 # NATS takes 1 MiB by default, headers included, and hangs up for good on anything larger.
 MESSAGE_BYTES_MAX = 1_000_000
+_LONG_COMMITS = 64
 
 
 class DamagedLogError(FaultError):
@@ -46,6 +47,11 @@ class Log:
     def __init__(self, client: Client, listings: Shelf[Listing]) -> None:
         self._stream = Stream(client, _NAME)
         self._listings = listings
+        self._one_by_one_max: int | None = None
+
+    def use_consumers(self) -> None:
+        """They read a long log far sooner, but not every NATS user has the right to make one."""
+        self._one_by_one_max = _LONG_COMMITS
 
     async def append(
         self, issue: IssueRef, after: Position, events: Sequence[Event], at_ms: int, key: SealKey
@@ -89,7 +95,7 @@ class Log:
     async def _follow(self, issue: IssueRef, end: Position) -> Page:
         events: list[Event] = []
         stored: list[bytes] = []
-        while message := await self._stream.next(_subject(issue), end.stream_seq):
+        async for message in self._commits(issue, end.stream_seq):
             try:
                 more, tip = chain.follow(end.tip, message.data)
             except chain.BrokenChainError as error:
@@ -101,11 +107,10 @@ class Log:
 
     async def stored(self, issue: IssueRef) -> bytes:
         """Unchecked, so that a damaged log can be examined."""
-        parts, stream_seq = [], 0
-        while message := await self._stream.next(_subject(issue), stream_seq):
-            parts.append(message.data)
-            stream_seq = message.seq
-        return b"".join(parts)
+        return b"".join([message.data async for message in self._commits(issue, 0)])
+
+    def _commits(self, issue: IssueRef, stream_seq: int) -> AsyncIterator[Stored]:
+        return self._stream.read(_subject(issue), stream_seq, self._one_by_one_max)
 
     async def touched_since(self, stream_seq: int) -> tuple[dict[IssueRef, int], int]:
         """The issues with a commit after a point of the stream, each with the point of its last.

@@ -78,24 +78,28 @@ class Stream:
             APIError.from_error(answer.error)
         return answer.created
 
-    async def since(self, seq: int, *, with_data: bool = True) -> AsyncIterator[Stored]:
+    def since(self, seq: int, *, with_data: bool = True) -> AsyncIterator[Stored]:
         """Every message after this one, of any subject."""
-        for _ in range(_ONE_BY_ONE_MAX if seq else 1):
-            if not (message := await self.next(">", seq)):
-                return
-            yield message
-            seq = message.seq
-        async for message in self._in_bulk(seq, with_data):
-            yield message
-            seq = message.seq
-        while message := await self.next(">", seq):  # a consumer may sit on a replica that lags
-            yield message
-            seq = message.seq
+        return self.read(">", seq, _ONE_BY_ONE_MAX if seq else 1, with_data=with_data)
 
-    async def _in_bulk(self, seq: int, with_data: bool) -> AsyncIterator[Stored]:
+    async def read(
+        self, subject: str, seq: int, one_by_one_max: int | None, *, with_data: bool = True
+    ) -> AsyncIterator[Stored]:
+        """Those after this one. A consumer takes over past so many, unless that is None."""
+        taken = 0
+        while message := await self.next(subject, seq):
+            yield message
+            seq = message.seq
+            if (taken := taken + 1) == one_by_one_max:  # and go on, as its replica may lag
+                async for message in self._in_bulk(subject, seq, with_data):
+                    yield message
+                    seq = message.seq
+
+    async def _in_bulk(self, subject: str, seq: int, with_data: bool) -> AsyncIterator[Stored]:
         config = api.ConsumerConfig(
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
             opt_start_seq=seq + 1,
+            filter_subject=None if subject == ">" else subject,
             ack_policy=api.AckPolicy.NONE,
             headers_only=not with_data,
             mem_storage=True,

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import partial
 
 from machinist_config.settings import Trigger
 from machinist_events.issue import IssueRef
 from machinist_events.leadership import lead
+from machinist_events.status import Status
 from machinist_github.transport import paced_by
 from machinist_intake import remarks
 from machinist_intake.admission import Request, priority_of
@@ -38,9 +40,21 @@ class Intake:
         self._owned: dict[str, list[str]] = {}
         self._errands: asyncio.Queue[_Errand] = asyncio.Queue(_ERRANDS_MAX)
         self._pending: set[_Errand] = set()
+        self._open: dict[IssueRef, Status] = {}
+        self._cursor = 0
 
     def covers(self, repository: str) -> bool:
         return any(fnmatchcase(repository.casefold(), each) for each in self._patterns)
+
+    async def open_jobs(self) -> Mapping[IssueRef, Status]:
+        """Those that GitHub may have news for. The others, however many, cost this nothing."""
+        changes, self._cursor = await self.bus.news(self._cursor)
+        for issue, status in changes.items():
+            if status and (status.pull_request_open or not status.resting):
+                self._open[issue] = status
+            else:
+                self._open.pop(issue, None)
+        return self._open
 
     def look_at(self, issue: IssueRef, trigger: Trigger | None = None) -> None:
         if (errand := (issue, trigger)) not in self._pending and not self._errands.full():
@@ -105,11 +119,7 @@ class Intake:
 
     async def _waiting(self) -> list[IssueRef]:
         """The issues that wait for a slot, or for a person with their pull request open."""
-        return [
-            issue
-            for issue, status in (await self.bus.issues()).items()
-            if not status.is_under_way and (status.pull_request_open or not status.resting)
-        ]
+        return [issue for issue, each in (await self.open_jobs()).items() if not each.is_under_way]
 
     async def _follow_up(self, issue: IssueRef) -> bool:
         """Whether the issue is still open. A writer who requests changes assigns it again."""

@@ -84,7 +84,7 @@ async def _dispatch(intake: Intake, event: str, payload: _Payload) -> bool:
     pull = f"/{payload.pull_request.number}" if payload.pull_request else None
     concerned = [
         issue
-        for issue, status in (await intake.bus.issues()).items()
+        for issue, status in (await intake.open_jobs()).items()
         if issue.repository == name
         and (
             (event == "issues" and issue.number == number and not status.resting)

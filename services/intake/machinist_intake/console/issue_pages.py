@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from typing import Self
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -35,6 +36,12 @@ class Excerpt:
     whole_bytes: int = 0
     is_cut: bool = False
     fault: str | None = None  # why it cannot be read
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        text = data.decode(errors="replace")
+        shown = cut(text, _TEXT_BYTES_MAX, keep="ends")
+        return cls(shown, len(data), is_cut=shown != text)
 
 
 @dataclass(frozen=True)
@@ -113,9 +120,7 @@ class IssuePages:
             data = await self.blobs.get(digest)
         except FaultError as error:  # it has expired or is damaged; the rest of the page holds
             return Excerpt(fault=str(error))
-        text = data.decode(errors="replace")
-        shown = cut(text, _TEXT_BYTES_MAX, keep="ends")
-        return Excerpt(shown, len(data), is_cut=shown != text)
+        return await asyncio.to_thread(Excerpt.of, data)
 
 
 async def _drawn(request: Request, name: str, **facts: object) -> Response:
