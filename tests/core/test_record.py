@@ -145,3 +145,11 @@ def test_a_late_report_is_no_offence():
     late = ev.StepLost(step="0-gate", attempt=1)
     assert may_tell("gate", assigned().run, late)
     assert may_tell("gate", None, late)
+
+
+def test_an_issue_that_was_only_refused_has_no_state_until_it_is_assigned():
+    table = Table()
+    table.tell(ev.Refused(actor="triager", approval=APPROVAL, why="No write access."))
+    assert table.reloaded() is None
+    table.assign()
+    assert table.reloaded().phase == "planning"
