@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import httpx
+import psutil
 
 from benchmarks.homes import HEAVY, LARGE, LONG, SMALL, Size, filled, job_of
 from benchmarks.timing import side_by_side
 from machinist_intake.console.rendering import path_of
 from tests.managed.conftest import Site
+from tests.scene import wait_for
 
 type Call = Callable[[], httpx.Response]
 
@@ -88,6 +90,7 @@ def measure(size: Size) -> dict[str, tuple[float, float]]:
     with filled(size) as scene:
         (site := Site(scene)).configure(every="1h", repositories=scene.repo.full_name)
         server = site.start("start", "--no-worker").popen
+        wait_for(lambda: psutil.Process(server.pid).cpu_percent(0.3) < 20)  # its indexes are built
         client = partial(httpx.Client, base_url=site.url, trust_env=False, timeout=60)
         with client(headers=site.bearer) as site.http, client() as prober:
             site.http.get("/login", params={"token": site.bearer["Authorization"].split()[1]})
