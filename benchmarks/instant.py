@@ -20,6 +20,7 @@ from machinist_config.settings import Settings
 from machinist_events import schema as ev
 from machinist_events import steps
 from machinist_events.bus import Activity, Bus
+from machinist_events.collector import collect_seldom
 from machinist_events.issue import Issue, IssueRef, PullRequest, Revision
 from machinist_events.log import Page
 from machinist_events.policy import Environment, Policy
@@ -96,6 +97,7 @@ class Driver:
 
 
 async def _work(home: Home) -> None:
+    collect_seldom()  # as every served process does
     async with home.bus(None) as bus:
         crews = (Crew(bus, worker, perform, str, _SLOTS_PER_CREW) for worker in WORKERS)
         await asyncio.gather(*(crew.serve() for crew in crews))

@@ -18,6 +18,7 @@ async def bench() -> dict[str, float]:
     for page in pages:
         asked = Counter(each.kind for each in page.events if isinstance(each, StepRequested))
         assert asked == Counter(name for wave in workload.WAVES for name in wave)
+    verify(entries_of(pages[0].stored))  # a warm-up, for what is imported on first use
     started = time.perf_counter()
     for page in pages:
         verify(entries_of(page.stored))

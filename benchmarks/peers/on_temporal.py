@@ -70,8 +70,10 @@ async def bench(port: int, local: bool) -> dict[str, float]:
         for history in histories:
             yield history
 
+    replayer = Replayer(workflows=[Pipeline], workflow_runner=runner)
+    await replayer.replay_workflow(histories[0])  # a warm-up
     started = time.perf_counter()
-    await Replayer(workflows=[Pipeline], workflow_runner=runner).replay_workflows(feed())
+    await replayer.replay_workflows(feed())
     return figures | {"replays_per_s": len(histories) / (time.perf_counter() - started)}
 
 

@@ -44,8 +44,23 @@ def test_an_issue_at_rest_holds_no_slot():
     assert list(line_for_slots(statuses, 1, {})) == [IssueRef("a/a", 2)]
 
 
+def line(*queue, under_way=(), last_turns=frozendict()):
+    statuses = waiting([(name, 2) for name in queue])
+    statuses |= {IssueRef(name, 100 + n): WORKING for n, name in enumerate(under_way)}
+    return "".join(issue.repository for issue in line_for_slots(statuses, 20, last_turns))
+
+
+def test_a_repository_with_fewer_issues_under_way_catches_up_first():
+    assert line(*"aabbbb", under_way="aa") == "bbabab"
+
+
+def test_of_equal_repositories_the_one_served_longest_ago_comes_first():
+    assert line(*"abc", last_turns={"a": 2, "b": 1}) == "cba"
+    assert line(*"abb", under_way="a", last_turns={"a": 5}) == "bab"
+
+
 def test_several_free_slots_are_given_out_as_they_would_be_one_by_one():
     queue = [("a/busy", 2)] * 3 + [("a/quiet", 2), ("a/other", 2), ("a/quiet", 3), ("a/busy", 0)]
     for slots in (1, 4, 7, 9):
-        line = [issue.number for issue in line_for_slots(waiting(queue), slots, {})]
-        assert line == turns(*queue, slots=slots)[:slots]
+        given = [issue.number for issue in line_for_slots(waiting(queue), slots, {})]
+        assert given == turns(*queue, slots=slots)[:slots]

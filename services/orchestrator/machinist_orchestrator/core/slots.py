@@ -12,22 +12,20 @@ def line_for_slots(
 ) -> Iterator[IssueRef]:
     """The queued issues that get the free slots. `last_turns` is greater for those served later."""
     working = Counter(issue.repository for issue, s in statuses.items() if s.is_under_way)
-    if (free := slots - working.total()) <= 0:
-        return
     queued = [issue for issue, s in statuses.items() if not (s.resting or s.is_under_way)]
     # A run's id begins with the time.
     queued.sort(key=lambda issue: (statuses[issue].priority, statuses[issue].run))
     lines: dict[str, list[IssueRef]] = {}  # by repository, with the first in line last
     for issue in reversed(queued):
         lines.setdefault(issue.repository, []).append(issue)
-    turns, latest = dict(last_turns), max(last_turns.values(), default=0)
+    turns = {name: (False, last_turns.get(name, 0)) for name in lines}  # True for one given here
 
-    def rank(name: str) -> tuple[int, int, int, str]:
+    def rank(name: str) -> tuple[int, int, tuple[bool, int], str]:
         first = statuses[lines[name][-1]]
-        return first.priority, working[name], turns.get(name, 0), first.run
+        return first.priority, working[name], turns[name], first.run
 
-    for turn in range(min(free, len(queued))):
+    for turn in range(min(slots - working.total(), len(queued))):
         name = min(filter(lines.get, lines), key=rank)
         yield lines[name].pop()
         working[name] += 1
-        turns[name] = latest + turn + 1
+        turns[name] = True, turn
