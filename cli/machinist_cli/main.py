@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 lazy from importlib.metadata import version
 
+from machinist_events.collector import collect_seldom
 lazy from machinist_cli import dispatch, warming
 lazy from machinist_cli.deferral import spare_unused
 
@@ -24,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Most objects are made by imports and last until exit: collecting them is a fifth of start-up.
-    gc.set_threshold(100_000)
+    collect_seldom()
     try:
         arguments = _parser().parse_args(argv)
         if arguments.name == "version":

@@ -14,7 +14,6 @@ from machinist_cli.terminal import say
 from machinist_cli.warming import until_warm
 from machinist_cli.wiring import Plant, open_plant, orchestrator, running
 from machinist_events.bus import Bus
-from machinist_events.collector import collect_seldom
 from machinist_events.faults import FaultError
 from machinist_events.issue import IssueRef
 from machinist_events.leadership import lead
@@ -36,7 +35,6 @@ _NATS_WAIT_S = 120
 
 async def serve(services: Collection[str], listen: str | None = None) -> int:
     """A step that is under way when we stop is handed back, and costs no attempt."""
-    collect_seldom()
     home = Home.find()
     if is_remote(home) and not home.settings.nats.url:
         say("This joins only this home's own NATS. Set [nats] to work for another control plane.")
