@@ -1,4 +1,7 @@
-"""One subject per issue, one message per commit. Appends are conditional; loads check the chain."""
+"""One subject per issue. A message holds whole commits, and appends are conditional.
+
+Loads check the chain.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
