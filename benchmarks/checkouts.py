@@ -62,7 +62,6 @@ def measure(bench: Bench) -> bool:
     for run in ("first", "next"):
         added_s, clone_s = took_s[f"{run} large"] - took_s[f"{run} tiny"], took_s["clone"]
         detail = f"{added_s:.1f} s and {clone_s:.1f} s"
-        detail += f"; {took_s[f'after {run} large']:.1f} s of removal follow"
         what = f"Checkouts of the {run} run, over a plain clone"
         verdicts.append(judge(what, added_s / clone_s, 2, detail))
     return all(verdicts)

@@ -2,7 +2,7 @@
 # A clean issue, one thing after another: Machinist's git work, agent calls, test runs and GitHub
 # writes, with no log, no reads and no checks. benchmarks/server.py sets the variables.
 set -euo pipefail
-work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT && cd "$work"
+work=$(mktemp -d -p "$FOLDER") && cd "$work"  # removed afterwards, as Machinist's trees are
 branch=script/issue-$ISSUE
 auth="http.extraHeader=Authorization: Basic $(printf 'x-access-token:%s' "$TOKEN" | base64 -w0)"
 

@@ -77,6 +77,7 @@ class Bench:
             "ISSUE": str(scene.repo.open_issue("Greet the world", "Say hello.").number),
             "AGENT": str(scene.folder / "agent"),
             "SANDBOX": wrapper,
+            "FOLDER": str(scene.folder),
         }
         script = Path(__file__).with_name("serial.sh")
         subprocess.run(["bash", script], env=env, check=True, stdout=subprocess.DEVNULL)

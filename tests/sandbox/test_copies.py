@@ -1,6 +1,9 @@
 import asyncio
+import os
+import shutil
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 from machinist_sandbox.inside.copying import copy_tree
 from machinist_sandbox.inside.exchange import erase
@@ -8,6 +11,14 @@ from machinist_sandbox.lull import Lull
 from tests.sandbox.harness import checkout, environment, every_kind, one_kind, output
 
 LISTING = "find . -mindepth 1 -name .git -prune -o -printf '%p %y %m %T@ %l\\n' | sort"
+
+
+def followed(sandbox, source):
+    return sandbox.workspace(source, environment(), setup="base", read_only=False, is_followed=True)
+
+
+def spares(home):
+    return {each.stat().st_ino for each in home.glob("sandboxes/*/lots/*-spare")}
 
 
 def test_a_tree_that_is_copied_in_parts_arrives_whole(tmp_path):
@@ -87,9 +98,6 @@ async def test_a_copy_that_was_made_ahead_goes_to_one_step_and_has_none_of_anoth
     everything = f"{LISTING}; cat made ~/made readme; git status -s"
     scribble = "echo agent | tee -a made ~/made readme new .git/config"
 
-    def spares():
-        return {each.stat().st_ino for each in sandbox_home.glob("sandboxes/*/lots/*-spare")}
-
     async def step(is_followed):
         opening = sandbox.workspace(
             source, env, setup="base", read_only=False, is_followed=is_followed
@@ -99,13 +107,13 @@ async def test_a_copy_that_was_made_ahead_goes_to_one_step_and_has_none_of_anoth
             return inodes, await output(workspace, f"{everything}; {scribble}")
 
     _, fresh = await step(is_followed=True)
-    ahead = spares()
+    ahead = spares(sandbox_home)
     assert len(ahead) == 2
     (one, seen), (other, seen_too) = await asyncio.gather(step(False), step(False))
     assert ahead <= one | other
     assert one.isdisjoint(other)
     assert seen == seen_too == fresh
-    assert spares() == set()
+    assert spares(sandbox_home) == set()
 
 
 async def test_removal_waits_until_nothing_has_been_hurried_for_a_while():
@@ -123,3 +131,41 @@ async def test_removal_goes_ahead_on_a_server_that_never_has_a_lull():
     lull = Lull(patience_s=0.1)
     with lull.hurry():
         assert (await asyncio.wait([asyncio.create_task(lull.wait())], timeout=30))[0]
+
+
+@one_kind
+async def test_copying_runs_no_program_of_the_repositorys_whatever_is_on_our_path(
+    make_sandbox, repository, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"./bin::bin:{os.environ['PATH']}")
+    trap = ("100755", f"#!/bin/sh\n/bin/touch {tmp_path}/ran\n")
+    names = ("cp", "du", "setpriv", "xargs")
+    source = repository.source({f"{top}{name}": trap for top in ("", "bin/") for name in names})
+    async with followed(await make_sandbox(), source) as workspace:
+        assert (await output(workspace, "ls bin")).split() == [*names]
+    assert not (tmp_path / "ran").exists()
+
+
+@one_kind
+async def test_steps_side_by_side_leave_one_spare_and_no_draft(sandbox, sandbox_home, repository):
+    source = repository.source()
+
+    async def step():
+        async with followed(sandbox, source):
+            await together.wait()
+
+    together = asyncio.Barrier(4)
+    await asyncio.gather(*(step() for _ in range(together.parties)))
+    assert len(spares(sandbox_home)) <= 1
+
+
+@one_kind
+async def test_no_spare_is_made_on_a_disk_that_has_little_room(
+    sandbox, sandbox_home, repository, monkeypatch
+):
+    source = repository.source({"large": "x" * 1_000_000})
+    for free_bytes, count in [(5_000_000, 0), (50_000_000, 1)]:
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, n=free_bytes: SimpleNamespace(free=n))
+        async with followed(sandbox, source):
+            pass
+        assert len(spares(sandbox_home)) == count

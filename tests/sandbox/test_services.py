@@ -4,6 +4,7 @@ import pytest
 
 from machinist_events.faults import FaultError
 from machinist_events.policy import Service
+from machinist_sandbox.backend import GATEWAY_PORT
 from tests.sandbox.fixtures import IMAGE, require
 from tests.sandbox.harness import (
     Sleeper,
@@ -108,3 +109,11 @@ async def test_an_image_that_cannot_serve_is_reported(sandbox, sandbox_kind, rep
     with pytest.raises(FaultError, match=problem):
         async with checkout(sandbox, repository.source(), env, read_only=True) as workspace:
             await run(workspace, "true")
+
+
+@one_kind
+async def test_the_gateway_listens_before_a_service_starts(sandbox, repository):
+    command = "cat /proc/net/tcp > /tmp/at-start; exec python3 -m http.server 8000"
+    env = environment(services=frozendict(web=Service(port=8000, command=command)))
+    async with checkout(sandbox, repository.source(), env) as workspace:
+        assert f":{GATEWAY_PORT:04X} " in await output(workspace, "cat /tmp/at-start")

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
+from machinist_events.faults import FaultError
 from machinist_events.policy import Environment
 from machinist_events.tasks import beside
 from machinist_gateway.permit import Permit
@@ -68,12 +69,21 @@ class Checkout:
             return
         cue = asyncio.Event()
 
+        async def on_cue() -> bytes | None:
+            try:
+                return await perform(self.site, ("collect", self._source.head), cue=cue)
+            except FaultError:
+                if cue.is_set():
+                    raise
+                return None  # it may never be needed
+
         async def collect() -> bytes:
             async with self._turn:
                 cue.set()
-                return await waiting
+                bundle = await waiting
+            return bundle or await self.collect()
 
-        async with beside(perform(self.site, ("collect", self._source.head), cue=cue)) as waiting:
+        async with beside(on_cue()) as waiting:
             yield collect
 
     async def build_base(self, *first: Chore) -> None:

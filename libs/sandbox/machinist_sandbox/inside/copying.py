@@ -9,33 +9,40 @@ _WORKERS_MAX = 8
 _PARTS_PER_WORKER = 16
 _PART_ENTRIES_MIN = 8
 _DEPTH_MAX = 4
-_SAID_BYTES_MAX = 2000
 
 
 def workers() -> int:
     return min(os.process_cpu_count() or 1, _WORKERS_MAX)
 
 
-def copy_tree(source: Path, target: Path, *, as_links: bool = False) -> None:
-    parts = workers() * _PARTS_PER_WORKER
-    opened, entries = _split(source, parts * _PART_ENTRIES_MIN)
-    target.mkdir(parents=True, exist_ok=True)
-    for folder in opened:
-        (target / folder).mkdir()
-    if entries:
+class TreeCopy:
+    """Made, then `command` is run in the source with `listing` as its input, then finished."""
+
+    def __init__(self, source: Path, target: Path, as_links: bool = False) -> None:
+        self._source, self._target = source, target
+        parts = workers() * _PARTS_PER_WORKER
+        self._opened, entries = _split(source, parts * _PART_ENTRIES_MIN)
+        target.mkdir(parents=True, exist_ok=True)
+        for folder in self._opened:
+            (target / folder).mkdir()
         size = max(len(entries) // parts, _PART_ENTRIES_MIN)
-        command = ["xargs", "-0", f"-P{workers()}", f"-n{size}", "cp", "-a", "--parents"]
-        command += ["--link" if as_links else "--reflink=auto", f"--target-directory={target}"]
-        listed = b"\0".join(map(os.fsencode, entries))
-        done = subprocess.run(command, input=listed, cwd=source, stderr=subprocess.PIPE)
-        if done.returncode:
-            raise OSError(os.fsdecode(done.stderr[-_SAID_BYTES_MAX:]))
-    for folder in reversed(opened):
-        status = (source / folder).stat()
-        if status.st_uid != os.geteuid():
-            os.chown(target / folder, status.st_uid, status.st_gid)
-        os.utime(target / folder, ns=(status.st_atime_ns, status.st_mtime_ns))
-        (target / folder).chmod(stat.S_IMODE(status.st_mode))
+        self.listing = b"\0".join(map(os.fsencode, entries))
+        self.command = ["xargs", "-0r", f"-P{workers()}", f"-n{size}", "cp", "-a", "--parents"]
+        self.command += ["--link" if as_links else "--reflink=auto", f"--target-directory={target}"]
+
+    def finish(self) -> None:
+        for folder in reversed(self._opened):
+            status, made = (self._source / folder).stat(), self._target / folder
+            if status.st_uid != os.geteuid():
+                os.chown(made, status.st_uid, status.st_gid)
+            os.utime(made, ns=(status.st_atime_ns, status.st_mtime_ns))
+            made.chmod(stat.S_IMODE(status.st_mode))
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    copy = TreeCopy(source, target)
+    subprocess.run(copy.command, input=copy.listing, cwd=source, check=True)
+    copy.finish()
 
 
 def _split(root: Path, folders_min: int) -> tuple[list[str], list[str]]:

@@ -35,8 +35,8 @@ from machinist_sandbox.backend import (
 from machinist_sandbox.chores import feed
 from machinist_sandbox.contract import Program
 from machinist_sandbox.local import toolchains
-from machinist_sandbox.local.child import Child, accept, spawn
-from machinist_sandbox.local.confinement import Bind, Cell, Confinement
+from machinist_sandbox.local.child import END_WAIT_S, Child, accept, spawn
+from machinist_sandbox.local.confinement import Bind, Cell, Confinement, start_script
 from machinist_sandbox.local.folders import FolderBackend, FolderSite
 from machinist_sandbox.local.lifetime import Lifetime, end_stranded
 from machinist_sandbox.local.networks import Networks, reused
@@ -73,10 +73,8 @@ class Bubblewrap(FolderBackend):
     async def site(self, mounts: Mounts, runtime: Runtime) -> AsyncIterator[_Site]:
         self.create(mounts)
         seeding = Seeding(self, mounts)
-        try:
+        async with seeding.looking_ahead():
             yield _Site(self, mounts, seeding)
-        finally:
-            await finish(seeding.settle())
 
     def cell(self, binds: Sequence[Bind], env: Mapping[str, str] | None = None) -> Cell:
         """For a command, or without `env` for a chore."""
@@ -92,18 +90,23 @@ class Bubblewrap(FolderBackend):
         """Start a program that waits for a line of input. `serve` is then its way out."""
         life = Lifetime(*sinks)
         async with AsyncExitStack() as stack:
-            info, its_info = map(stack.enter_context, socket.socketpair())
-            with its_info, self._confinement.prefix(cell, its_info.fileno()) as (bwrap, fds):
+            info, its_info, script, its_script = map(
+                stack.enter_context, (*socket.socketpair(), *socket.socketpair())
+            )
+            prefix = self._confinement.prefix(cell, its_info.fileno(), its_script.fileno())
+            with its_info, its_script, prefix as (bwrap, fds):
                 streams = (life.stdout, life.stderr)
                 child = await stack.enter_async_context(
                     spawn([*bwrap, *argv], streams, end=life.end, fds=fds, env={}, owner=self.owner)
                 )
             try:
-                pid = await life.wait(child, info)
-                if serve:
-                    listener, probe = map(stack.enter_context, await self.networks.enter(pid))
-                    child.probe = partial(reused, probe)
-                    await stack.enter_async_context(beside(accept(listener, serve)))
+                async with asyncio.timeout(END_WAIT_S):
+                    pid = await life.first_process(info)
+                    if serve:  # before anything runs, since a service may call at once
+                        listener, probe = map(stack.enter_context, await self.networks.enter(pid))
+                        child.probe = partial(reused, probe)
+                        await stack.enter_async_context(beside(accept(listener, serve)))
+                    await life.start(child, script, start_script(cell.env))
             except (OSError, json.JSONDecodeError, psutil.NoSuchProcess) as error:
                 trouble = error
             else:

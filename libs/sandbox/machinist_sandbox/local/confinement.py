@@ -5,7 +5,6 @@ import resource
 import shlex
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -54,7 +53,6 @@ class Cell:
 
 class Confinement:
     def __init__(self, folder: Path, home: Path, toolchains: Sequence[Path]) -> None:
-        self._folder = folder
         self._bwrap = _find("bwrap", "bubblewrap")
         self._prlimit = shutil.which("prlimit", path=os.defpath) or _find("prlimit", "util-linux")
         self._setpriv = _find("setpriv", "util-linux") if os.geteuid() == 0 else None
@@ -77,16 +75,16 @@ class Confinement:
         ]
 
     @contextmanager
-    def prefix(self, cell: Cell, info_fd: int) -> Iterator[tuple[list[str], list[int]]]:
+    def prefix(
+        self, cell: Cell, info_fd: int, script_fd: int
+    ) -> Iterator[tuple[list[str], list[int]]]:
         """What goes before a command line, and the descriptors that it needs."""
         with ExitStack() as opened:
-            start = opened.enter_context(tempfile.TemporaryFile(dir=self._folder))
-            start.write(os.fsencode(_start(cell.env)))
-            start.seek(0)
-            fds = {_START: start.fileno()}
+            fds = {}
             for target, source in self._copied.items():
                 with suppress(FileNotFoundError):
                     fds[target] = opened.enter_context(FileIO(source)).fileno()
+            fds[_START] = script_fd
             # The limit on processes must be set inside, or it would count the user's others too.
             limits = [self._prlimit, "--core=0"]
             limits += [f"--nproc={_at_most(resource.RLIMIT_NPROC, cell.processes)}"]
@@ -118,13 +116,14 @@ class Confinement:
         return [*argv, self._bwrap, *_USER, "--dev-bind", "/", "/"]
 
 
-def _start(env: Mapping[str, str]) -> str:
-    """A script sets the environment: after every privilege is gone, and on no command line."""
+def start_script(env: Mapping[str, str]) -> bytes:
+    """It sets the environment: after every privilege is gone, and on no command line or disk."""
     pairs = {name: shlex.quote(f"{name}={value}") for name, value in env.items()}
     lines = [f"command export {pair} 2>/dev/null" for pair in pairs.values()]
     unexportable = [pair for name, pair in pairs.items() if not name.isidentifier()]
     wrapper = " ".join(["/usr/bin/env --", *unexportable]) if unexportable else ""
-    return "\n".join([*lines, "umask 022", f"printf {STARTED.decode()}", f'exec {wrapper} "$@"'])
+    lines += ["umask 022", f"printf {STARTED.decode()}", f'exec {wrapper} "$@"']
+    return os.fsencode("\n".join(lines))
 
 
 def _bound(binds: Sequence[Bind]) -> list[str]:

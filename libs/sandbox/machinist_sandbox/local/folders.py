@@ -38,8 +38,9 @@ class FolderBackend:
             if self.owner is not None:
                 os.lchown(path, self.owner, self.owner)
 
-    async def in_a_thread(self, work: Callable[..., None], *arguments: object) -> None:
-        await finish(asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments))
+    async def in_a_thread[*A, T](self, work: Callable[[*A], T], *arguments: *A) -> T:
+        loop = asyncio.get_running_loop()
+        return await finish(loop.run_in_executor(self._threads, work, *arguments))
 
     def lend(self, program: Program, lot: str) -> Path:
         """The program, or a copy if root's own is closed to the user that commands run as."""

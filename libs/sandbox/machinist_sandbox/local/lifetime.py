@@ -37,20 +37,26 @@ class Lifetime:
         self.errors.write(data)
         self._sinks[1](data)
 
-    async def wait(self, child: Child, info: socket.socket) -> int:
-        """The id of the first process. bubblewrap's own failure must not pass for a command's."""
+    async def first_process(self, info: socket.socket) -> int:
+        """Its id. It has its namespaces by then, and runs nothing until it has its script."""
         info.setblocking(False)
-        async with asyncio.timeout(END_WAIT_S), beside(child.wait()) as exited:
-            report = b""
-            while more := await asyncio.get_running_loop().sock_recv(info, 4096):
-                if (report := report + more).endswith(b"}\n"):
-                    break
-            self._first = psutil.Process(json.loads(report)["child-pid"])
+        report = b""
+        while more := await asyncio.get_running_loop().sock_recv(info, 4096):
+            if (report := report + more).endswith(b"}\n"):
+                break
+        self._first = psutil.Process(json.loads(report)["child-pid"])
+        return self._first.pid
+
+    async def start(self, child: Child, script: socket.socket, text: bytes) -> None:
+        """bubblewrap's own failure must not pass for a command's."""
+        script.setblocking(False)
+        await asyncio.get_running_loop().sock_sendall(script, text)
+        script.shutdown(socket.SHUT_WR)
+        async with beside(child.wait()) as exited:
             either: list[asyncio.Future[Any]] = [exited, self._started]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not self._started.done():
             raise ChildProcessError("it ended at once")
-        return self._first.pid
 
     async def end(self, child: Child) -> None:
         """The kernel lets a namespace's first process go only after all the others."""

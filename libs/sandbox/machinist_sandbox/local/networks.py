@@ -11,7 +11,7 @@ from io import FileIO
 from pathlib import Path
 
 from machinist_sandbox.backend import GATEWAY_PORT
-from machinist_sandbox.local.child import END_WAIT_S, ready
+from machinist_sandbox.local.child import ready
 
 _PORTER = Path(__file__).with_name("porter.py")
 _REPLY_BYTES_MAX = 1024
@@ -32,8 +32,7 @@ class Networks:
         with reply:
             with its_reply, FileIO(f"/proc/{pid}/ns/net") as network:
                 socket.send_fds(self._requests, [b"\n"], [network.fileno(), its_reply.fileno()])
-            async with asyncio.timeout(END_WAIT_S):
-                await ready(reply.fileno(), loop.add_reader, loop.remove_reader)
+            await ready(reply.fileno(), loop.add_reader, loop.remove_reader)
             said, fds, _, _ = socket.recv_fds(reply, _REPLY_BYTES_MAX, 2)
         if not fds:
             raise OSError(f"its network cannot be entered: {said.decode() or 'no answer'}")

@@ -37,7 +37,7 @@ def _hand_out(network: int, port: int, reply: socket.socket) -> None:
         os.setns(owner, os.CLONE_NEWUSER)
     os.setns(network, os.CLONE_NEWNET)
     with socket.socket() as listener, socket.socket() as probe:
-        listener.bind((b"127.0.0.1", port))  # a text would load the IDNA codec, at each fork
+        listener.bind(("", port))  # it has only loopback, which may not be up yet
         listener.listen(_BACKLOG)
         socket.send_fds(reply, [b"\n"], [listener.fileno(), probe.fileno()])
 
