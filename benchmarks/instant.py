@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
-from benchmarks.peers.workload import PAYLOAD
+from benchmarks.peers.workload import PAYLOAD, SLOTS
 from machinist_cli.home import Home
 from machinist_config.settings import Settings
 from machinist_events import schema as ev
@@ -25,14 +25,24 @@ from machinist_events.issue import Issue, IssueRef, PullRequest, Revision
 from machinist_events.log import Page
 from machinist_events.policy import Environment, Policy
 from machinist_events.queue import WORKERS
+from machinist_events.steps import DUTIES
 from machinist_events.worker import Crew, Order
 
 _REPOSITORY, _BASE = "acme/shop", "b" * 40
-_SLOTS_PER_CREW = 100  # as many activities as a Temporal worker takes by default
+_RUN_S_MAX = 300
+_SLOTS_PER_CREW = SLOTS // len(WORKERS)
 
 
 async def perform(order: Order) -> steps.Result:
-    """The first round finds a blocker, and the second passes. Results carry 1 KB where they can."""
+    """Every step logs 1 KB, as each of the peers' does."""
+    result = _result(order)
+    if result == steps.Review(()) or DUTIES[order.step.kind].worker == "publisher":
+        order.provenance.version = PAYLOAD  # these have no text of their own
+    return result
+
+
+def _result(order: Order) -> steps.Result:
+    """The first round finds a blocker, and the second passes."""
     story, kind = order.story, order.step.kind
     match kind:
         case "planner":
@@ -80,7 +90,8 @@ class Driver:
         )
         rested = self._rested[issue.ref] = asyncio.Future()
         await self.bus.desk.tell("intake", issue.ref, assigned)
-        assert await rested == "machinist:ready-for-review"
+        async with asyncio.timeout(_RUN_S_MAX):  # as when one of the processes has died
+            assert await rested == "machinist:ready-for-review"
 
     async def log(self, number: int) -> Page:
         return await self.bus.log.read(IssueRef(_REPOSITORY, number))

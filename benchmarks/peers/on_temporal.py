@@ -58,7 +58,13 @@ async def bench(port: int, local: bool) -> dict[str, float]:
         assert done == workload.STEPS
 
     async with Worker(
-        client, task_queue="q", workflows=[Pipeline], activities=[step], workflow_runner=runner
+        client,
+        task_queue="q",
+        workflows=[Pipeline],
+        activities=[step],
+        workflow_runner=runner,
+        max_concurrent_activities=workload.SLOTS,
+        max_concurrent_local_activities=workload.SLOTS,
     ):
         figures = await workload.measure(run_one)
     histories = [

@@ -1,6 +1,7 @@
 """What every contender runs, and how it is timed: an issue that needs one repair."""
 
 import asyncio
+import gc
 import json
 import socket
 import statistics
@@ -23,11 +24,13 @@ WAVES = [
     ["ready"],
 ]
 STEPS = sum(map(len, WAVES))
+SLOTS = 300  # steps that may run at once, where a contender has such a limit
 WARM_UPS, IDLE, BURST, HISTORIES = 3, 30, 300, 100
 
 
 async def measure(run_one: Callable[[int], Awaitable[None]]) -> dict[str, float]:
     """Runs are numbered from 1: the warm-ups, then one at a time, then all of a burst at once."""
+    gc.set_threshold(50_000)  # as Machinist does, so that the peers have that too
     took_s = []
     for number in range(1, WARM_UPS + IDLE + 1):
         started = time.perf_counter()

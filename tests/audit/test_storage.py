@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import tarfile
 from copy import replace
 
 import pytest
@@ -72,6 +73,18 @@ async def test_more_logs_than_are_taken_at_once_all_arrive(bus, tmp_path):
     async with Home(tmp_path / "other", Settings()).bus(None) as other:
         assert (await backup.restore(other, io.BytesIO(file.getvalue())))["logs"] == 40
         assert {issue: await other.log.stored(issue) for issue in logs} == logs
+
+
+async def test_a_backup_that_is_cut_short_gives_every_log_before_the_cut(bus):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        members = {"machinist-backup-1": b"", f"logs/{ISSUE.ref.key}.jsonl": LOG}
+        for name, data in (members | {f"blobs/{'0' * 64}": bytes(100_000)}).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    with pytest.raises(FaultError, match="Cannot restore all"):
+        await backup.restore(bus, io.BytesIO(file.getvalue()[:-50_000]))
+    assert await bus.log.stored(ISSUE.ref) == LOG
 
 
 async def test_a_backup_goes_on_past_damage_and_a_restore_tells_of_it(bus, tmp_path, capsys):

@@ -1,6 +1,7 @@
 """The real orchestrator and workers over real JetStream, with steps that the tests play."""
 
 import asyncio
+from contextlib import aclosing
 from copy import replace
 
 import pytest
@@ -16,6 +17,7 @@ from machinist_events.leadership import lead
 from machinist_events.log import MESSAGE_BYTES_MAX
 from machinist_events.status import Status
 from machinist_events.steps import Question
+from machinist_events.story import Step
 from machinist_events.usage import Tokens
 from machinist_events.worker import Crew
 from machinist_orchestrator.files import File
@@ -161,7 +163,12 @@ async def test_a_runner_cannot_report_for_the_gate(bus):
 
 async def test_progress_reaches_the_board_and_is_announced(bus):
     seqs = asyncio.Queue()
-    async with running(orchestrator(bus)), bus.listening(lambda _, a: seqs.put_nowait(a.seq)):
+
+    def hear(_, activity):
+        if activity.is_listed:
+            seqs.put_nowait(activity.seq)
+
+    async with running(orchestrator(bus)), bus.listening(hear):
         await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
         await bus.desk.tell("agent-runner", ISSUE.ref, PLANNED)
         await bus.desk.tell("gate", ISSUE.ref, TESTED)
@@ -219,3 +226,43 @@ async def test_the_sweep_finds_work_that_a_crash_kept_off_the_board(tmp_path):
         await File(bus, ISSUE.ref).record(replace(ASSIGNED, job="job_1"), KEY, None)
         async with running(orchestrator(bus), runner(bus, say_attempt)):
             assert (await at_rest(bus)).cause == "question"
+
+
+async def test_a_slot_whose_polls_piled_up_lets_no_step_expire(bus):
+    async def poll_is_open(count):
+        while await bus.queue.idle_slots("gate") != count:
+            await asyncio.sleep(0.01)
+
+    async def queue(id):
+        await bus.queue.put(ISSUE.ref, Step(id=id, kind="gate", attempt=1), ASSIGNED.run_id)
+
+    await bus.queue.provide(lease_s=1)
+    polls = await bus.client.subscribe("$JS.API.CONSUMER.MSG.NEXT.>")
+    async with (
+        aclosing(bus.queue.leases("gate")) as busy,
+        aclosing(bus.queue.leases("gate")) as idle,
+    ):
+        taking = asyncio.ensure_future(anext(busy))
+        poll = await polls.next_msg()
+        await bus.client.publish(poll.subject, b'{"batch":1}', f"{poll.reply}0")
+        await poll_is_open(2)
+        await queue("1-gate")
+        await (await taking).release()
+        await queue("2-gate")
+        await poll_is_open(0)
+        taking = asyncio.ensure_future(anext(idle))
+        while not (await asyncio.wait([taking], timeout=0.1))[0]:
+            await queue("2-gate")  # as the sweep does
+        assert (taking.result().ticket.step, taking.result().expired_before) == ("2-gate", False)
+
+
+async def test_other_orchestrators_hear_of_a_report_before_its_status_is_written(bus):
+    heard = asyncio.Queue()
+    async with running(orchestrator(bus)):
+        await bus.desk.tell("intake", ISSUE.ref, ASSIGNED)
+        async with bus.listening(lambda _, activity: heard.put_nowait(activity)):
+            await bus.desk.tell("agent-runner", ISSUE.ref, PLANNED)
+            await bus.client.flush()
+            await asyncio.sleep(0)
+            seqs = [heard.get_nowait().seq for _ in range(heard.qsize())]
+    assert (await logged(bus, ev.StepSucceeded))[0].seq in seqs

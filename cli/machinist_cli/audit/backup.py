@@ -8,6 +8,7 @@ import io
 import tarfile
 from collections import Counter
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from itertools import batched
 from typing import IO
 
@@ -83,12 +84,18 @@ async def restore(bus: Bus, file: IO[bytes]) -> Counter[str]:
     counts, logs = Counter[str](), dict[str, bytes]()
 
     async def take_logs() -> None:
-        counts.update(await asyncio.gather(*(_take_log(bus, *each) for each in logs.items())))
+        """One that is damaged holds back none of the others."""
+        takings = [_take_log(bus, *each) for each in logs.items()]
         logs.clear()
+        for outcome in await asyncio.gather(*takings, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            counts[outcome] += 1
 
     try:
-        with _tar(file, "r|*") as tar:
-            for member in tar:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(take_logs)  # also those that came whole before any damage
+            for member in (tar := stack.enter_context(_tar(file, "r|*"))):
                 if not (counts or member.name == _FIRST) or member.size > _MEMBER_BYTES_MAX:
                     raise tarfile.ReadError("it is not in a form that this release knows")
                 kind, _, name = member.name.partition("/")
@@ -99,7 +106,6 @@ async def restore(bus: Bus, file: IO[bytes]) -> Counter[str]:
                     counts[kind] += 1
                 if len(logs) == _LOGS_AT_ONCE or member.size > _WAITING_BYTES_MAX:
                     await take_logs()
-        await take_logs()
         if not counts[_LAST]:
             raise tarfile.ReadError("it is cut short")
     except (tarfile.TarError, EOFError, ValueError, chain.BrokenChainError) as error:

@@ -55,9 +55,14 @@ async def pull(
         except asyncio.CancelledError:
             # A cluster keeps a poll open after its sender has left, and would deliver to nobody.
             if is_clustered and (message := await inbox.outcome()):
-                with suppress(*OUTAGES):
-                    await message.ack()  # the sweep will queue the same attempt again
+                await _hand_back(message)
             raise
+
+
+async def _hand_back(message: Msg) -> None:
+    """Left to expire, it would cost an attempt. This way the sweep queues the same one again."""
+    with suppress(*OUTAGES):
+        await message.ack()
 
 
 def _next(stream: str, consumer: str) -> str:
@@ -74,9 +79,7 @@ class _Inbox:
         self._outcomes: asyncio.Queue[Msg | None] = asyncio.Queue()
 
     async def poll(self) -> Msg | None:
-        # A message may have come after its poll was given up. And polls that were sent in an
-        # outage would all open at its end, and take more than one.
-        if self._outcomes.empty() and self._client.is_connected:
+        if self._client.is_connected:  # or they would pile up, and all open at once
             self._address = f"{self.prefix}.{next(self._serials)}"
             self._alarm = asyncio.get_running_loop().call_later(_POLL_S + _GRACE_S, self._end, None)
             with suppress(*OUTAGES):
@@ -89,8 +92,10 @@ class _Inbox:
         return await self._outcomes.get()
 
     async def receive(self, message: Msg) -> None:
-        if message.reply:
+        if message.reply and self._address:
             self._end(message)
+        elif message.reply:  # for a poll that was given up when the server fell silent
+            await _hand_back(message)
         elif message.subject == self._address:  # a status: the poll ran out, or nobody took it
             self._end(None)
 

@@ -140,8 +140,8 @@ class Orchestrator:
             self._set_alarms(file)
             self._arrears.add(file.issue)
             file.acted_at_ms = now_ms()
-            if (hint := _hint(file, is_listed=False)).unchecked_sha:
-                await self._bus.hint(file.issue, hint)
+            # At once, or another orchestrator would still grant claims on the steps that it ended.
+            await self._bus.hint(file.issue, _hint(file, is_listed=False))
             return
         file.acted_at_ms = 0  # so that the sweep looks, if the status cannot be written
         await self._act(file)
