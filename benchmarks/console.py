@@ -7,12 +7,15 @@ import asyncio
 import sys
 import tempfile
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import median
 
 import httpx
 import msgspec
 
+from benchmarks.timing import judge
 from machinist_cli.home import Home
 from machinist_cli.wiring import open_plant
 from machinist_config.settings import GitHub, Settings
@@ -38,7 +41,8 @@ def status(n: int) -> Status:
     return msgspec.convert(fields | {"pull_request_open": False}, Status)
 
 
-async def measure(folder: Path, issues: int) -> dict[str, float]:
+@asynccontextmanager
+async def console(folder: Path, issues: int) -> AsyncIterator[httpx.AsyncClient]:
     home = Home(folder, Settings(github=GitHub(api_url="http://127.0.0.1:9")))
     async with home.bus(None) as bus, open_plant(home, bus, "read", "unused") as plant:
         for start in range(0, issues, 100):
@@ -50,19 +54,28 @@ async def measure(folder: Path, issues: int) -> dict[str, float]:
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
             http.base_url, http.headers["Authorization"] = "http://here.test", "Bearer t"
             await http.get("/login?token=t")
+            print(f"{issues:,} issues: the first request takes {await cost_ms(http, '/'):.0f} ms")
+            yield http
 
-            async def cost_ms(path: str) -> float:
-                began = time.process_time()
-                (await http.get(path)).raise_for_status()
-                return (time.process_time() - began) * 1000
 
-            print(f"{issues:,} issues: the first request takes {await cost_ms('/'):.0f} ms")
-            return {path: median([await cost_ms(path) for _ in range(100)]) for path in PATHS}
+async def cost_ms(http: httpx.AsyncClient, path: str) -> float:
+    began = time.process_time()
+    (await http.get(path)).raise_for_status()
+    return (time.process_time() - began) * 1000
+
+
+async def measure(folder: Path) -> bool:
+    """The two take turns, so that a slow moment of the machine is shared."""
+    verdicts = []
+    async with console(folder / "few", 100) as few, console(folder / "many", 10_000) as many:
+        for path in PATHS:
+            turns = [(await cost_ms(few, path), await cost_ms(many, path)) for _ in range(100)]
+            few_ms, many_ms = map(median, zip(*turns, strict=True))
+            detail = f"{many_ms:.1f} ms and {few_ms:.1f} ms"
+            verdicts.append(judge(f"{path}: 10,000 issues over 100", many_ms / few_ms, 2, detail))
+    return all(verdicts)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        few, many = (asyncio.run(measure(Path(folder, str(n)), n)) for n in (100, 10_000))
-    for path in PATHS:
-        print(f"{path:24} {few[path]:5.2f} ms {many[path]:5.2f} ms  x{many[path] / few[path]:.2f}")
-    sys.exit(any(many[path] > 2 * few[path] for path in PATHS))
+        sys.exit(not asyncio.run(measure(Path(folder))))
