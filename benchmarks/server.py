@@ -5,6 +5,7 @@ The agents are instant, the sandbox is bubblewrap, pacing is off, and GitHub is 
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ import psutil
 from benchmarks.timing import judge, side_by_side
 from machinist_sandbox.lull import QUIET_S
 from machinist_testkit.github.fake import FakeGitHub
+from machinist_testkit.github.wire import Request
 from tests.managed.conftest import LABEL, Site
 from tests.scene import Scene
 
@@ -97,13 +99,17 @@ class Bench:
         return (int(answer["plan"]) - started_at_ns) / 1e9
 
     def calls(self) -> tuple[int, int]:
-        """Writes and all requests to the API. Git's own traffic is not counted against it."""
+        """Writes and all requests to the API, less git's traffic and polls of earlier issues."""
         before = len(self.scene.github.exchanges)
         self.through_machinist()
         requests = [each.request for each in self.scene.github.exchanges[before:]]
-        to_api = [each for each in requests if ".git/" not in each.path]
+        to_api = [each for each in requests if ".git/" not in each.path and not self._is_old(each)]
         is_query = [each.path == "/graphql" and b"mutation" not in each.body for each in to_api]
         return sum(each.method != "GET" for each in to_api) - sum(is_query), len(to_api)
+
+    def _is_old(self, request: Request) -> bool:
+        about = re.search(r"/(?:issues|pulls)/(\d+)", request.path)
+        return about is not None and int(about[1]) < self.scene.issue.number
 
 
 def measure(bench: Bench) -> bool:

@@ -42,6 +42,11 @@ class Turns[K]:
         self._waits_s[key] = max(self.every_s, min(wait_s * 2, self.wait_s_max))
         return True
 
+    def begin_later(self, keys: Collection[K]) -> None:
+        """Those that have had no turn yet get their first after one wait."""
+        for key in keys:
+            self._due_at.setdefault(key, time.monotonic() + self.every_s)
+
     def did_good(self, key: K) -> None:
         if (wait_s := self._waits_s.pop(key, None)) and wait_s > self.every_s * 2:
             self._due_at[key] = time.monotonic() + self.every_s
@@ -58,8 +63,14 @@ async def rota[K](
     every_s: float,
     at_once: int,
     wait_s_max: float = _WAIT_S_MAX,
+    *,
+    newcomers_wait: bool = False,
 ) -> None:
-    """A poll that fails, or returns nothing, is followed by a longer wait."""
+    """A poll that fails, or returns nothing, is followed by a longer wait.
+
+    `newcomers_wait` where whatever adds a subject has only just looked at it.
+    """
+    has_begun = False
     turns, busy, hands = Turns[K](every_s, wait_s_max), set[K](), asyncio.Semaphore(at_once)
 
     async def attend_to(key: K) -> None:
@@ -72,6 +83,9 @@ async def rota[K](
         while True:
             if (keys := await tolerating("polling", subjects())) is not None:
                 turns.keep_only(keys)
+                if newcomers_wait and has_begun:
+                    turns.begin_later(keys)
+                has_begun = True
                 for key in keys:
                     if key not in busy and turns.take(key):
                         busy.add(key)

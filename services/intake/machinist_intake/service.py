@@ -79,7 +79,9 @@ class Intake:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch.serve(every_s))  # bounded by the number of slots
             with paced_by(Budget().take):
-                tasks.create_task(rota(self._waiting, self._follow_up, every_s, _AT_ONCE))
+                tasks.create_task(
+                    rota(self._waiting, self._follow_up, every_s, _AT_ONCE, newcomers_wait=True)
+                )
                 tasks.create_task(rota(self._owners, self._list, _LIST_OWNERS_EVERY_S, 1))
                 for trigger in self.triggers:
                     turns = defaultdict[str, Turns[tuple[int, str]]](partial(Turns, trigger.every))

@@ -34,7 +34,14 @@ class Watch:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._hasten())
             await asyncio.sleep(every_s)  # whoever admitted them has only just looked
-            await rota(self._under_way, self.poll, every_s, _AT_ONCE, wait_s_max=every_s)
+            await rota(
+                self._under_way,
+                self.poll,
+                every_s,
+                _AT_ONCE,
+                wait_s_max=every_s,
+                newcomers_wait=True,
+            )
 
     async def poll(self, issue: IssueRef) -> tuple[Story | None, bool]:
         """Report whatever is new. Returns the story before that, and whether all is still open."""
