@@ -3,9 +3,7 @@
 import asyncio
 import os
 import re
-import signal
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +11,7 @@ from pathlib import Path
 from async_lru import alru_cache
 
 from machinist_events.faults import FaultError
+from machinist_events.processes import output_of
 from machinist_git.signing_key import usable_copy
 
 _TIMEOUT_S = 1800
@@ -89,14 +88,7 @@ class Git:
             )
         except FileNotFoundError as error:
             raise FaultError("git is not on PATH", "Install it.") from error
-        try:
-            async with asyncio.timeout(_TIMEOUT_S):
-                stdout, stderr = await process.communicate(stdin)
-        except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-            raise
+        stdout, stderr = await output_of(process, stdin, _TIMEOUT_S)
         if process.returncode:
             raise GitError(args[0], (stderr + stdout[-2000:]).decode(errors="replace").strip())
         return stdout

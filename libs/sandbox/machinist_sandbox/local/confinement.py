@@ -57,7 +57,7 @@ class Confinement:
         self._prlimit = shutil.which("prlimit", path=os.defpath) or _find("prlimit", "util-linux")
         self._setpriv = _find("setpriv", "util-linux") if os.geteuid() == 0 else None
         etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
-        # A small file is copied in, which takes a tenth of the time of a mount.
+        # A small file is copied in, which is quicker than a mount.
         self._copied = {str(p): p for p in etc if p.is_file() and p.stat().st_mode & stat.S_IROTH}
         self._copied |= {f"/etc/{n}": _publish(folder / n, text) for n, text in _GENERATED.items()}
         system = [path for path in SYSTEM if path.is_dir(follow_symlinks=False)]

@@ -7,14 +7,14 @@ process takes it by renaming it. What fails here is left to a chore, which says 
 import asyncio
 import os
 import shutil
-import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from machinist_config.locks import try_lock
-from machinist_events.tasks import beside, finish
+from machinist_events.processes import output_of
+from machinist_events.tasks import beside
 from machinist_sandbox.backend import PATHS, Chore, Mounts, Slot
 from machinist_sandbox.inside.checkout import copy_notes
 from machinist_sandbox.inside.copying import TreeCopy
@@ -114,14 +114,7 @@ async def _run_in(tree: Path, command: Sequence[str], stdin: bytes = b"") -> byt
         env={"PATH": os.defpath},
         start_new_session=True,
     )
-    try:
-        async with asyncio.timeout(_TIMEOUT_S):
-            output, _ = await process.communicate(stdin)
-    except BaseException:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await finish(process.wait())
-        raise
+    output, _ = await output_of(process, stdin, _TIMEOUT_S)
     if process.returncode:
         raise ChildProcessError(f"{command[0]} failed")
     return output
